@@ -27,7 +27,7 @@ import (
 	"weir/store"
 )
 
-// Options is the parts of a node that the server needs, and its limits. All must be set.
+// Options is the parts of a node that the server needs, and its limits. All but Files must be set.
 type Options struct {
 	Store     *store.Store
 	Registry  *registry.Registry
@@ -36,6 +36,8 @@ type Options struct {
 	// Groups share their names with the Kafka groups.
 	Groups *group.Service
 	Log    *slog.Logger
+	// Files counts the sockets of all the node's ports. With none, they have no limit.
+	Files *lobby.Files
 
 	MaxRecordBytes int
 	// MaxConnections may be zero, for the default.
@@ -71,11 +73,12 @@ var errStopping = errors.New("the node is stopping")
 // Open loads the groups and producers, which a node keeps whether or not it listens. Call it before the store's StartRetention.
 func Open(opts Options) (s *Server, err error) {
 	opts.MaxConnections = cmp.Or(opts.MaxConnections, defaultConnections)
+	opts.Files = cmp.Or(opts.Files, lobby.NewFiles(lobby.Unlimited))
 	s = &Server{
 		opts: opts, log: throttle.NewLog(opts.Log), benches: make(chan *bench, min(2*runtime.GOMAXPROCS(0), maxBenches)),
 		requestMemory: memory.NewBudget(requestMemoryBytes), responseMemory: memory.NewBudget(responseMemoryBytes), hugeRequest: memory.NewBudget(0),
 	}
-	s.door.strangers = lobby.New(lobby.Fit(maxStrangers), 0)
+	s.door.strangers = opts.Files.Lobby(maxStrangers)
 	s.door.open, s.debts.byDevice = map[*conn]*place{}, map[*auth.Identity]*debt{}
 	for range cap(s.benches) {
 		s.benches <- &bench{unpacker: record.NewUnpacker(s.maxBatchBytes())}

@@ -125,6 +125,9 @@ func (c *conn) admit(client string, claim auth.Claim, guest *auth.Identity) erro
 		err = s.door.admit(c, s.opts.MaxConnections)
 	}
 	if err == nil {
+		err = s.opts.Files.CheckRoom()
+	}
+	if err == nil {
 		c.publisher, err = s.opts.Streams.Connect(c.who, nil, c.stop)
 	}
 	if err == nil {

@@ -22,6 +22,7 @@ import (
 	"time"
 
 	"weir/internal/auth"
+	"weir/internal/lobby"
 	"weir/internal/stream"
 	"weir/internal/stream/group"
 	"weir/internal/throttle"
@@ -36,6 +37,8 @@ type Options struct {
 	Groups    *group.Service
 	Directory *auth.Directory
 	Log       *slog.Logger
+	// Files counts the sockets of all the node's ports. With none, they have no limit.
+	Files *lobby.Files
 	// Version is what $SYS/broker/version reports.
 	Version string
 	// Restored means that the store has just come from a backup.
@@ -85,6 +88,7 @@ type Broker struct {
 func New(opts Options) (*Broker, error) {
 	opts.MaxPacketBytes = cmp.Or(opts.MaxPacketBytes, defaultPacketBytes)
 	opts.MaxConnections = cmp.Or(opts.MaxConnections, defaultConnections)
+	opts.Files = cmp.Or(opts.Files, lobby.NewFiles(lobby.Unlimited))
 	if err := opts.Check(); err != nil {
 		return nil, err
 	}
@@ -95,11 +99,11 @@ func New(opts Options) (*Broker, error) {
 	b := &Broker{
 		opts: opts, store: opts.Store, streams: opts.Streams, log: throttle.NewLog(cmp.Or(opts.Log, slog.Default())),
 		sessions: map[sessionKey]*session{}, owned: map[owner]map[*session]struct{}{}, seats: map[sessionKey]*conn{},
-		connections: allowance{streams: opts.Streams, limit: int64(opts.MaxConnections)},
+		connections: allowance{streams: opts.Streams, limit: int64(min(opts.MaxConnections, opts.Files.Clients()))},
 		parked:      allowance{streams: opts.Streams, limit: maxAllParkedBytes},
 		started:     time.Now(), closing: make(chan struct{}),
 	}
-	b.door.init()
+	b.door.init(opts.Files)
 	b.router.init(b)
 	b.keeper.init(b)
 	b.saver.init(b.store)

@@ -53,8 +53,8 @@ type door struct {
 	inside sync.WaitGroup
 }
 
-func (d *door) init() {
-	d.strangers, d.largeConnects = lobby.New(lobby.Fit(MaxStrangers), 0), lobby.New(maxLargeConnects, 0)
+func (d *door) init(files *lobby.Files) {
+	d.strangers, d.largeConnects = files.Lobby(MaxStrangers), lobby.New(maxLargeConnects, 0)
 	d.open = map[*conn]*lobby.Place{}
 }
 

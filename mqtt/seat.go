@@ -30,13 +30,15 @@ func (b *Broker) takeSeat(c *conn) error {
 
 func (b *Broker) seat(c, old *conn) (err error) {
 	var replaces *stream.Publisher
-	switch {
+	switch noRoom := b.opts.Files.CheckRoom(); {
 	case old != nil && old.arrival > c.arrival:
 		return errOvertaken
 	case old != nil:
 		replaces = old.publisher
+	case noRoom != nil:
+		return overQuota(noRoom)
 	case !b.connections.take(c.tenant, 1):
-		return packet.Errorf(packet.QuotaExceeded, "the node has its limit of %d connections, or this tenant its share of them: see --max-connections", b.opts.MaxConnections)
+		return packet.Errorf(packet.QuotaExceeded, "the node has its limit of %d connections, or this tenant its share of them: see --max-connections", b.connections.limit)
 	}
 	c.publisher, err = b.streams.Connect(c.who, replaces, func(reason error) { c.stop(overQuota(reason)) })
 	if err != nil {

@@ -37,7 +37,7 @@ func (l KafkaListener) check(flag string, all *complaints) {
 func (n *Node) startKafka() (err error) {
 	p := &n.parts
 	p.Kafka, err = kafka.Open(kafka.Options{
-		Store: p.Store, Registry: p.Registry, Directory: p.Directory, Streams: p.Streams, Groups: p.Groups, Log: n.log,
+		Store: p.Store, Registry: p.Registry, Directory: p.Directory, Streams: p.Streams, Groups: p.Groups, Log: n.log, Files: n.files,
 		MaxRecordBytes: p.Broker.MaxPacketBytes(), MaxConnections: n.config.MaxConnections,
 	})
 	if err == nil {

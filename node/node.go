@@ -13,6 +13,7 @@ import (
 	"weir/internal/auth"
 	"weir/internal/backup"
 	"weir/internal/disk"
+	"weir/internal/lobby"
 	"weir/internal/registry"
 	"weir/internal/stream"
 	"weir/internal/stream/group"
@@ -30,6 +31,7 @@ type Node struct {
 	key    registry.Key
 	parts  api.Options
 	ports  ports
+	files  *lobby.Files
 	// region is nil unless the node is one of a region.
 	region *mesh.Region
 	routes *api.Server
@@ -48,7 +50,7 @@ func Start(config Config) (*Node, error) {
 		return nil, err
 	}
 	n := &Node{config: config, log: cmp.Or(config.Log, slog.Default()), closing: make(chan struct{}), failed: make(chan struct{})}
-	n.close = sync.OnceValue(n.unwind)
+	n.files, n.close = lobby.NewFiles(lobby.MaxFiles()), sync.OnceValue(n.unwind)
 	for _, step := range []func() error{n.openStore, n.openIdentity, n.keepCertificates, n.bind, n.startBroker, n.startKafka, n.openBridges, n.keepProfile, n.startMesh, n.startBridges, n.serve} {
 		if err := step(); err != nil {
 			return nil, errors.Join(err, n.Close())
@@ -145,6 +147,7 @@ func (n *Node) startBroker() (err error) {
 	}
 	n.undo = append(n.undo, p.Groups.Close)
 	opts.Store, opts.Streams, opts.Groups, opts.Directory, opts.Log, opts.Version = p.Store, p.Streams, p.Groups, p.Directory, n.log, version.String()
+	opts.Files = n.files
 	if opts.Restored, err = backup.IsRestored(n.config.DataDir); err != nil {
 		return err
 	}

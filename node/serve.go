@@ -41,12 +41,12 @@ func (n *Node) serve() error {
 	if p.api != nil {
 		// Strangers have room of their own, here and as WebSockets at the broker, so they make nobody wait.
 		room := maxHTTPConnections + cmp.Or(n.config.MaxConnections, maxWebSockets) + maxAPIStrangers + mqtt.MaxStrangers
-		l := lobby.Listen(netutil.LimitListener(p.api, room), lobby.Fit(maxAPIStrangers))
+		l := lobby.Listen(netutil.LimitListener(p.api, room), n.files.Lobby(maxAPIStrangers))
 		n.serveHTTP(tls.NewListener(l, n.parts.Authority.TLSConfig()), routes, lobby.Mark)
 	}
 	if p.enrol != nil {
 		enrolment := est.Handler(n.parts.Directory, n.parts.Authority, n.noteEnrolment, n.log)
-		n.serveHTTP(tls.NewListener(lobby.Listen(p.enrol, lobby.Fit(maxEnrolStrangers)), est.TLSConfig(n.parts.Authority)), enrolment, nil)
+		n.serveHTTP(tls.NewListener(lobby.Listen(p.enrol, n.files.Lobby(maxEnrolStrangers)), est.TLSConfig(n.parts.Authority)), enrolment, nil)
 	}
 	if p.mqttTLS != nil {
 		n.serveMQTT(deviceTLS{p.mqttTLS, n.parts.Authority, n.config.TLSRecordBytes}, nil)

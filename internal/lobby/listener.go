@@ -9,9 +9,9 @@ import (
 // lightRequestBytes has room for a handshake, a request's header and the first record of its body.
 const lightRequestBytes = 32 << 10
 
-// Listen keeps each connection in a lobby with so many places, until it is closed or Recognise is called for it.
-func Listen(l net.Listener, places int) net.Listener {
-	return listener{l, New(places, 0), NewScale(lightRequestBytes)}
+// Listen keeps each connection in a lobby, until it is closed or Recognise is called for it.
+func Listen(l net.Listener, lobby *Lobby) net.Listener {
+	return listener{l, lobby, NewScale(lightRequestBytes)}
 }
 
 type listener struct {

@@ -60,14 +60,32 @@ func (l *Lobby) enter(name string, putOut func()) (p, displaced *Place) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.taken == l.limit {
-		largest := l.ranks[len(l.ranks)-1].Front().Value.(*source)
-		displaced = largest.places.Front().Value.(*Place)
-		if l.held(name)+1 >= largest.places.Len() && time.Since(displaced.since) < l.grace {
+		displaced = l.nextOut()
+		if l.held(name)+1 >= displaced.source.places.Len() && time.Since(displaced.since) < l.grace {
 			return nil, nil
 		}
 		l.remove(displaced)
 	}
 	return l.add(name, putOut), displaced
+}
+
+// nextOut returns the oldest place of the address that has the most. The lobby must not be empty.
+func (l *Lobby) nextOut() *Place {
+	return l.ranks[len(l.ranks)-1].Front().Value.(*source).places.Front().Value.(*Place)
+}
+
+// putOneOut does what a newcomer to a full lobby would. It reports whether anybody was there.
+func (l *Lobby) putOneOut() bool {
+	l.mu.Lock()
+	if l.taken == 0 {
+		l.mu.Unlock()
+		return false
+	}
+	displaced := l.nextOut()
+	l.remove(displaced)
+	l.mu.Unlock()
+	displaced.putOut()
+	return true
 }
 
 // Reserve is for a lobby whose connections cannot be put out. It returns nil once

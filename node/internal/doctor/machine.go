@@ -8,14 +8,13 @@ import (
 	"syscall"
 	"time"
 
+	"weir/internal/lobby"
 	"weir/internal/units"
 	"weir/node/api/client"
 	"weir/store"
 )
 
 const (
-	// The store, the links and the API need ownFiles besides one for each MQTT client.
-	ownFiles = 1024
 	// udpBufferBytes is what quic-go asks for, each way.
 	udpBufferBytes = 7 << 20
 	// clockSlack allows for a file system whose times are coarse, or are another machine's.
@@ -49,18 +48,15 @@ func (r *report) judgeClock(now, written time.Time, synced, known bool) {
 }
 
 func (r *report) fileLimit() {
-	limit, err := maxOpenFiles()
-	wanted := uint64(r.MaxConnections) + ownFiles
+	limit, wanted := int64(lobby.MaxFiles()), int64(r.MaxConnections)+lobby.ReservedFiles
 	switch {
-	case errors.Is(err, errors.ErrUnsupported):
+	case limit == lobby.Unlimited:
 		r.skip("this system has no such limit")
-	case err != nil:
-		r.failWith(err, "allow the process to read its own limits")
 	case limit < wanted:
 		r.warn("raise the hard limit, with LimitNOFILE= in the unit or `ulimit -n`, or lower --max-connections",
 			"the process may open %s files, and %s connections need %s", units.Count(limit), units.Count(r.MaxConnections), units.Count(wanted))
 	default:
-		r.ok("the process may open %s files, enough for %s connections", units.Count(min(limit, 1<<62)), units.Count(r.MaxConnections))
+		r.ok("the process may open %s files, enough for %s connections", units.Count(limit), units.Count(r.MaxConnections))
 	}
 }
 

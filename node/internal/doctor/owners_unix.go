@@ -7,13 +7,6 @@ import (
 	"syscall"
 )
 
-// maxOpenFiles is the hard limit too, to which Go raises the soft one.
-func maxOpenFiles() (uint64, error) {
-	var limit syscall.Rlimit
-	err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit)
-	return uint64(limit.Cur), err //nolint:unconvert // the type differs between systems
-}
-
 // strayIn allows anything in root's directory, such as a volume that is open to a group.
 func strayIn(dir, file fs.FileInfo) bool {
 	owner := dir.Sys().(*syscall.Stat_t).Uid

@@ -2,12 +2,7 @@
 
 package doctor
 
-import (
-	"errors"
-	"io/fs"
-)
-
-func maxOpenFiles() (uint64, error) { return 0, errors.ErrUnsupported }
+import "io/fs"
 
 func strayIn(_, _ fs.FileInfo) bool { return false }
 

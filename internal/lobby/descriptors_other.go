@@ -1,5 +1,0 @@
-//go:build !unix
-
-package lobby
-
-func maxDescriptors() uint64 { return ampleDescriptors }
