@@ -3,10 +3,13 @@
 package natstest
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"net/url"
+	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -27,6 +30,8 @@ const (
 type Options struct {
 	// Servers is 1 if zero.
 	Servers int
+	// Dir, if set, holds the servers' disks, and may have them from an earlier cluster.
+	Dir string
 	// MaxPayload and MaxStore are in bytes, and MaxBatch is the most messages in an atomic batch. Zero leaves a default.
 	MaxPayload, MaxStore, MaxBatch int
 	// SyncAlways has every write synced before it is acknowledged.
@@ -59,11 +64,11 @@ func Start(t testing.TB, o Options) *Cluster {
 	t.Helper()
 	n := max(o.Servers, 1)
 	c := &Cluster{t: t, running: make([]*server.Server, n)}
-	secure, ports := c.security(o), freePorts(t, 2*n)
+	secure, ports, dir := c.security(o), freePorts(t, 2*n), cmp.Or(o.Dir, t.TempDir())
 	for i := range n {
 		config := &server.Options{
 			ServerName: fmt.Sprintf("nats-%d", i), Host: "127.0.0.1", Port: ports[i], NoLog: true, NoSigs: true,
-			JetStream: true, StoreDir: t.TempDir(), JetStreamMaxStore: defaultMaxStoreBytes, SyncAlways: o.SyncAlways,
+			JetStream: true, StoreDir: filepath.Join(dir, strconv.Itoa(i)), JetStreamMaxStore: defaultMaxStoreBytes, SyncAlways: o.SyncAlways,
 			MaxPayload: int32(o.MaxPayload), JetStreamLimits: server.JSLimitOpts{MaxBatchSize: o.MaxBatch},
 		}
 		if o.MaxStore > 0 {
