@@ -12,6 +12,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"weir/internal/testkit"
 )
 
 // awkward are passwords that mean something in one syntax or another.
@@ -20,12 +22,7 @@ var awkward = []string{
 	"no", "1e3", "null", "??/ ??= ???(", `{{.Key}} {% x %} <% y %> %s %prefix%`, "!secret &a *a: - [x] | >", "END", "-n",
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testkit.NoError
 
 func equal[T comparable](t *testing.T, what string, got, want T) {
 	t.Helper()

@@ -19,16 +19,12 @@ import (
 	"weir/internal/registry"
 	"weir/internal/stream"
 	"weir/internal/stream/group"
+	"weir/internal/testkit"
 	"weir/kafka/internal/record"
 	"weir/store"
 )
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testkit.NoError
 
 func newServer(t testing.TB) *Server {
 	o := Options{Log: slog.New(slog.DiscardHandler), MaxRecordBytes: 1 << 20}

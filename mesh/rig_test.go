@@ -22,6 +22,7 @@ import (
 	"weir/internal/registry"
 	"weir/internal/relay"
 	"weir/internal/stream"
+	"weir/internal/testkit"
 	"weir/mesh/internal/carrier"
 	"weir/store"
 )
@@ -49,18 +50,11 @@ func warmCodecs() error {
 	return errors.Join(err, os.RemoveAll(dir))
 }
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testkit.NoError
 
 func equal[T comparable](t testing.TB, what string, got, want T) {
 	t.Helper()
-	if got != want {
-		t.Fatalf("%s: got %v, want %v", what, got, want)
-	}
+	testkit.Equal(t, what, got, want)
 }
 
 // world is a test's nodes and their network. With no fabric they use real sockets, and real time.

@@ -16,6 +16,7 @@ import (
 	"weir/internal/registry"
 	"weir/internal/stream"
 	"weir/internal/stream/group"
+	"weir/internal/testkit"
 	"weir/store"
 )
 
@@ -50,18 +51,11 @@ func warmCodecs() error {
 	return os.RemoveAll(dir)
 }
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testkit.NoError
 
 func equal[T comparable](t testing.TB, what string, got, want T) {
 	t.Helper()
-	if got != want {
-		t.Fatalf("%s: got %v, want %v", what, got, want)
-	}
+	testkit.Equal(t, what, got, want)
 }
 
 // rig is a broker on its own store.

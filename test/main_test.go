@@ -18,6 +18,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"weir/internal/testkit"
 )
 
 // patience bounds every wait. It is long because it is only for failing tests.
@@ -50,18 +52,11 @@ func build() error {
 	return cmd.Run()
 }
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testkit.NoError
 
 func equal[T comparable](t testing.TB, what string, got, want T) {
 	t.Helper()
-	if got != want {
-		t.Fatalf("%s: got %.300v, want %.300v", what, fmt.Sprint(got), fmt.Sprint(want))
-	}
+	testkit.Equal(t, what, got, want)
 }
 
 func contains(t testing.TB, text, fragment string) {
@@ -73,11 +68,7 @@ func contains(t testing.TB, text, fragment string) {
 
 func eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
+	testkit.Eventually(t, patience, what, holds)
 }
 
 func needs(t testing.TB, programs ...string) {

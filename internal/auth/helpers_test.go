@@ -10,6 +10,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"weir/internal/testkit"
 )
 
 // patience only ends a test that would otherwise hang.
@@ -18,12 +20,7 @@ const patience = time.Minute
 // sharedKeys spares most tests the making of RSA keys.
 var sharedKeys = sync.OnceValues(generateKeys)
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.NoError
 
 func keysDir(t testing.TB) string {
 	t.Helper()

@@ -12,14 +12,10 @@ import (
 	"testing"
 
 	"weir/internal/disk"
+	"weir/internal/testkit"
 )
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testkit.NoError
 
 // sample has the three bytes of each of its two files, and whatever more adds.
 func sample(t *testing.T, more func(*Writer) error) []byte {

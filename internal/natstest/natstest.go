@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"fmt"
 	"net"
-	"net/url"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -16,15 +15,19 @@ import (
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
+
+	"weir/internal/testkit"
 )
 
 const (
+	host = "127.0.0.1"
 	// patience is long because tests share their machine.
-	patience     = time.Minute
-	pollInterval = 10 * time.Millisecond
+	patience = time.Minute
 	// The server reserves the whole of a stream's limit, and its own default depends on the free disk.
 	defaultMaxStoreBytes = 4 << 30
 )
+
+var check = testkit.NoError
 
 // Options configures every server of a cluster. The zero value is one open server.
 type Options struct {
@@ -53,6 +56,7 @@ type Cluster struct {
 
 	t       testing.TB
 	configs []*server.Options
+	url     string
 	account string // the one that Credentials belong to
 
 	mu      sync.Mutex
@@ -64,25 +68,7 @@ func Start(t testing.TB, o Options) *Cluster {
 	t.Helper()
 	n := max(o.Servers, 1)
 	c := &Cluster{t: t, running: make([]*server.Server, n)}
-	secure, ports, dir := c.security(o), freePorts(t, 2*n), cmp.Or(o.Dir, t.TempDir())
-	for i := range n {
-		config := &server.Options{
-			ServerName: fmt.Sprintf("nats-%d", i), Host: "127.0.0.1", Port: ports[i], NoLog: true, NoSigs: true,
-			JetStream: true, StoreDir: filepath.Join(dir, strconv.Itoa(i)), JetStreamMaxStore: defaultMaxStoreBytes, SyncAlways: o.SyncAlways,
-			MaxPayload: int32(o.MaxPayload), JetStreamLimits: server.JSLimitOpts{MaxBatchSize: o.MaxBatch},
-		}
-		if o.MaxStore > 0 {
-			config.JetStreamMaxStore = int64(o.MaxStore)
-		}
-		if n > 1 {
-			config.Cluster = server.ClusterOpts{Name: "test", Host: "127.0.0.1", Port: ports[n+i]}
-			for _, port := range ports[n:] {
-				config.Routes = append(config.Routes, &url.URL{Scheme: "nats", Host: fmt.Sprintf("127.0.0.1:%d", port)})
-			}
-		}
-		secure(config)
-		c.configs = append(c.configs, config)
-	}
+	c.configure(o, n)
 	t.Cleanup(func() {
 		for i := range n {
 			c.Kill(i)
@@ -95,10 +81,38 @@ func Start(t testing.TB, o Options) *Cluster {
 	return c
 }
 
+func (c *Cluster) configure(o Options, servers int) {
+	secure, dir, ports := c.security(o), cmp.Or(o.Dir, c.t.TempDir()), freePorts(c.t, 2*servers)
+	clientPorts, routePorts := ports[:servers], ports[servers:]
+	for i := range servers {
+		config := &server.Options{
+			ServerName: fmt.Sprintf("nats-%d", i), Host: host, Port: clientPorts[i], NoLog: true, NoSigs: true,
+			JetStream: true, StoreDir: filepath.Join(dir, strconv.Itoa(i)), SyncAlways: o.SyncAlways,
+			JetStreamMaxStore: cmp.Or(int64(o.MaxStore), defaultMaxStoreBytes),
+			MaxPayload:        int32(o.MaxPayload), JetStreamLimits: server.JSLimitOpts{MaxBatchSize: o.MaxBatch},
+		}
+		if servers > 1 {
+			config.Cluster = server.ClusterOpts{Name: "test", Host: host, Port: routePorts[i]}
+			config.Routes = server.RoutesFromStr(urlsOf(routePorts))
+		}
+		secure(config)
+		c.configs = append(c.configs, config)
+	}
+	c.url = urlsOf(clientPorts)
+}
+
+func urlsOf(ports []int) string {
+	var urls []string
+	for _, port := range ports {
+		urls = append(urls, fmt.Sprintf("nats://%s:%d", host, port))
+	}
+	return strings.Join(urls, ",")
+}
+
 // freePorts holds all of them open at once, so that they differ.
 func freePorts(t testing.TB, n int) (ports []int) {
 	for range n {
-		l, err := net.Listen("tcp", "127.0.0.1:0")
+		l, err := net.Listen("tcp", host+":0")
 		check(t, err)
 		defer func() { check(t, l.Close()) }()
 		ports = append(ports, l.Addr().(*net.TCPAddr).Port)
@@ -106,16 +120,11 @@ func freePorts(t testing.TB, n int) (ports []int) {
 	return ports
 }
 
-// URLs returns each server's address, which a restart does not change.
-func (c *Cluster) URLs() (urls []string) {
-	for _, config := range c.configs {
-		urls = append(urls, fmt.Sprintf("nats://127.0.0.1:%d", config.Port))
-	}
-	return urls
-}
+// URL returns the servers' addresses, with commas between them. A restart does not change them.
+func (c *Cluster) URL() string { return c.url }
 
-// URL returns all the addresses with commas between them.
-func (c *Cluster) URL() string { return strings.Join(c.URLs(), ",") }
+// URLs returns the same addresses one by one.
+func (c *Cluster) URLs() []string { return strings.Split(c.url, ",") }
 
 // Kill stops a server, if it is running, and keeps its disk. One in this process cannot be
 // killed outright: it closes its files in good order, and may hand over what it leads.
@@ -160,59 +169,4 @@ func (c *Cluster) servers() []*server.Server {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return slices.Clone(c.running)
-}
-
-// AwaitReady waits until the running servers have a leader, and all follow it.
-func (c *Cluster) AwaitReady() {
-	c.t.Helper()
-	if len(c.configs) == 1 {
-		return
-	}
-	c.await("JetStream to elect a leader", func() bool {
-		up := slices.DeleteFunc(c.servers(), func(s *server.Server) bool { return s == nil })
-		led := slices.ContainsFunc(up, func(s *server.Server) bool { return len(s.JetStreamClusterPeers()) >= len(up) })
-		return led && !slices.ContainsFunc(up, func(s *server.Server) bool { return !s.JetStreamIsCurrent() })
-	})
-}
-
-// Leader waits until a stream has a leader, and returns its index.
-func (c *Cluster) Leader(stream string) (leader int) {
-	c.t.Helper()
-	account := server.DEFAULT_GLOBAL_ACCOUNT
-	if len(c.Credentials) > 0 {
-		account = c.account
-	}
-	c.await("a leader of stream "+stream, func() bool {
-		leader = slices.IndexFunc(c.servers(), func(s *server.Server) bool { return s != nil && s.JetStreamIsStreamLeader(account, stream) })
-		return leader >= 0
-	})
-	return leader
-}
-
-// KillLeader kills the server that leads a stream, and returns its index.
-func (c *Cluster) KillLeader(stream string) int {
-	c.t.Helper()
-	i := c.Leader(stream)
-	c.Kill(i)
-	return i
-}
-
-func (c *Cluster) await(what string, done func() bool) {
-	c.t.Helper()
-	poll, deadline := time.NewTicker(pollInterval), time.After(patience)
-	defer poll.Stop()
-	for !done() {
-		select {
-		case <-poll.C:
-		case <-deadline:
-			c.t.Fatalf("gave up waiting for %s", what)
-		}
-	}
-}
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"weir/internal/testkit"
 	"weir/store"
 )
 
@@ -19,12 +20,7 @@ type testNode struct {
 	store Storage
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.NoError
 
 func wantRefusal(t testing.TB, err, class error, text string) {
 	t.Helper()

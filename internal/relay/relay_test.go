@@ -8,16 +8,13 @@ import (
 	"time"
 
 	"go.uber.org/goleak"
+
+	"weir/internal/testkit"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.NoError
 
 // toEcho returns a relay to a server that returns what it gets.
 func toEcho(t *testing.T, delay time.Duration) *Relay {

@@ -10,21 +10,15 @@ import (
 
 	"weir/internal/auth"
 	"weir/internal/registry"
+	"weir/internal/testkit"
 	"weir/store"
 )
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testkit.NoError
 
 func equal[T comparable](t testing.TB, what string, got, want T) {
 	t.Helper()
-	if got != want {
-		t.Fatalf("%s: got %v, want %v", what, got, want)
-	}
+	testkit.Equal(t, what, got, want)
 }
 
 type deaf struct{}

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"weir/internal/wake"
 	"weir/test/faults/internal/check"
 )
 
@@ -116,9 +117,5 @@ func (tr *traffic) finish() {
 	}
 }
 
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-}
+// pause ends early with ctx, which its callers look at themselves.
+func pause(ctx context.Context, d time.Duration) { _ = wake.After(ctx, d) }

@@ -25,6 +25,7 @@ import (
 
 	"weir/internal/auth"
 	"weir/internal/registry"
+	"weir/internal/testkit"
 	"weir/store"
 )
 
@@ -32,12 +33,7 @@ const root = "/.well-known/est/"
 
 var quiet = slog.New(slog.DiscardHandler)
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.NoError
 
 // nowhere stands in for the store of a node that is never restarted.
 type nowhere struct{ full atomic.Bool }

@@ -14,6 +14,7 @@ import (
 	"weir/internal/auth"
 	"weir/internal/registry"
 	"weir/internal/stream"
+	"weir/internal/testkit"
 	"weir/kafka/internal/membership"
 	"weir/store"
 )
@@ -23,12 +24,7 @@ var (
 	outsider = membership.Caller{Generation: -1}
 )
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testkit.NoError
 
 // rig has no upkeep of its own: the test takes its steps.
 type rig struct {

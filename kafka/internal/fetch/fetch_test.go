@@ -14,18 +14,14 @@ import (
 	"weir/internal/auth"
 	"weir/internal/registry"
 	"weir/internal/stream"
+	"weir/internal/testkit"
 	"weir/kafka/internal/memory"
 	"weir/store"
 )
 
 const budgetBytes = 4 << 20
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testkit.NoError
 
 type rig struct {
 	*Reader

@@ -9,15 +9,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"weir/internal/testkit"
 	"weir/store"
 )
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testkit.NoError
 
 func newTable(t *testing.T) *Table {
 	st, err := store.Open(store.Options{Dir: t.TempDir(), Node: 1, MaxDisk: store.MinDisk, Log: slog.New(slog.DiscardHandler)})

@@ -14,6 +14,7 @@ import (
 	"go.uber.org/goleak"
 
 	"weir/internal/relay"
+	"weir/internal/testkit"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -28,12 +29,7 @@ const hubSeed, siteSeed, otherSeed = 1, 2, 3
 
 var hubKey = publicOf(hubSeed)
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.NoError
 
 // newEndpoint returns one that resolves no name and uses no proxy.
 func newEndpoint(t *testing.T, opts Options) *Endpoint {

@@ -17,6 +17,7 @@ import (
 
 	"weir/internal/natstest"
 	"weir/internal/registry"
+	"weir/internal/testkit"
 	"weir/internal/wire"
 	"weir/store"
 )
@@ -25,12 +26,7 @@ const eventsStream = "weir_default_events"
 
 var upward = store.Destination{Stream: registry.EventsID}
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testkit.NoError
 
 func same[T any](t testing.TB, what string, got, want T) {
 	t.Helper()
@@ -41,15 +37,7 @@ func same[T any](t testing.TB, what string, got, want T) {
 
 func eventually(t testing.TB, what string, done func() bool) {
 	t.Helper()
-	poll, deadline := time.NewTicker(2*time.Millisecond), time.After(time.Minute)
-	defer poll.Stop()
-	for !done() {
-		select {
-		case <-poll.C:
-		case <-deadline:
-			t.Fatalf("gave up waiting for %s", what)
-		}
-	}
+	testkit.Eventually(t, time.Minute, what, done)
 }
 
 func logger() *slog.Logger {

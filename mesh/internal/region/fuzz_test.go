@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"weir/internal/testkit"
 	"weir/internal/wire/wiretest"
 	"weir/store"
 )
@@ -38,12 +39,7 @@ func storedBlock(t testing.TB) *store.Block {
 	return page.Blocks[0]
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.NoError
 
 // Each byte stands for a message: purged, a later part, or the first of some parts. Its data is its own index.
 func FuzzOnlyWholePagesAreRead(f *testing.F) {

@@ -7,14 +7,11 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"weir/internal/testkit"
 )
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testkit.NoError
 
 func TestAppendToAFullDiskIsRefusedAndCanBeTriedAgain(t *testing.T) {
 	for _, size := range []int{inlineBytes - 1, 50 * inlineBytes} {
