@@ -8,67 +8,46 @@ import (
 	"weir/internal/lobby"
 )
 
-// door knows every open connection, and bounds those that have not logged in.
+// door bounds the connections that have not logged in and, apart from them, those that have.
 type door struct {
-	mu        sync.Mutex
-	open      map[*conn]*place
-	strangers *lobby.Lobby
-	members   int
-	closed    bool
-	inside    sync.WaitGroup
+	open *lobby.Door[*conn]
+
+	mu      sync.Mutex
+	members map[*conn]struct{}
 }
 
-type place struct {
-	waiting *lobby.Place
-	member  bool
+func (d *door) init(files *lobby.Files) {
+	d.open, d.members = lobby.NewDoor[*conn](files.Lobby(maxStrangers)), map[*conn]struct{}{}
 }
 
 var errDisplaced = errors.New("too many connections are waiting to log in, and this was the oldest from the busiest address")
 
 func (d *door) enter(c *conn, address string) bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.closed {
-		return false
-	}
-	d.open[c] = &place{waiting: d.strangers.Enter(address, func() { c.stop(errDisplaced) })}
-	d.inside.Add(1)
-	return true
+	return d.open.Enter(c, address, func() { c.stop(errDisplaced) })
 }
 
 func (d *door) admit(c *conn, limit int) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.members >= limit {
-		return fmt.Errorf("the node has %d Kafka connections already: raise --max-connections", d.members)
+	if len(d.members) >= limit {
+		return fmt.Errorf("the node has %d Kafka connections already: raise --max-connections", len(d.members))
 	}
-	d.open[c].waiting.Leave()
-	d.open[c].member, d.members = true, d.members+1
+	d.members[c] = struct{}{}
+	d.open.Recognise(c)
 	return nil
 }
 
 func (d *door) leave(c *conn) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.open[c].waiting.Leave(); d.open[c].member {
-		d.members--
-	}
-	delete(d.open, c)
-	d.inside.Done()
+	delete(d.members, c)
+	d.open.Leave(c)
 }
 
 func (d *door) count() int {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.members
+	return len(d.members)
 }
 
-func (d *door) shut() {
-	d.mu.Lock()
-	d.closed = true
-	for c := range d.open {
-		c.stop(errStopping)
-	}
-	d.mu.Unlock()
-	d.inside.Wait()
-}
+func (d *door) shut() { d.open.Shut(func(c *conn) { c.stop(errStopping) }) }

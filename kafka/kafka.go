@@ -78,8 +78,8 @@ func Open(opts Options) (s *Server, err error) {
 		opts: opts, log: throttle.NewLog(opts.Log), benches: make(chan *bench, min(2*runtime.GOMAXPROCS(0), maxBenches)),
 		requestMemory: memory.NewBudget(requestMemoryBytes), responseMemory: memory.NewBudget(responseMemoryBytes), hugeRequest: memory.NewBudget(0),
 	}
-	s.door.strangers = opts.Files.Lobby(maxStrangers)
-	s.door.open, s.debts.byDevice = map[*conn]*place{}, map[*auth.Identity]*debt{}
+	s.door.init(opts.Files)
+	s.debts.byDevice = map[*auth.Identity]*debt{}
 	for range cap(s.benches) {
 		s.benches <- &bench{unpacker: record.NewUnpacker(s.maxBatchBytes())}
 	}

@@ -85,7 +85,7 @@ func (c *conn) admit(request *packet.Connect, guest *auth.Identity) (packet.Conn
 		return answer, err
 	}
 	c.who, c.tenant, c.key.tenant, c.key.device = who, b.tenantNamed(who.Tenant), who.Tenant, who.Name
-	b.door.recognise(c)
+	b.door.Recognise(c)
 	will, err := b.wills.draft(who, c.key.client, request.Will)
 	if err != nil {
 		return answer, err

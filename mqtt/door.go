@@ -4,7 +4,6 @@ import (
 	"errors"
 	"log/slog"
 	"net"
-	"sync"
 	"time"
 
 	"weir/internal/auth"
@@ -34,70 +33,35 @@ func (b *Broker) Serve(l net.Listener, guest *auth.Identity) {
 // ServeConn is Serve for one connection. It returns when that has been closed.
 func (b *Broker) ServeConn(raw net.Conn, guest *auth.Identity) {
 	c := newConn(b, raw)
-	if !b.door.enter(c) {
+	if !b.door.Enter(c, raw.RemoteAddr().String(), c.displace) {
 		c.hangUp()
 		return
 	}
-	defer b.door.leave(c)
+	defer b.door.Leave(c)
 	c.serve(guest)
 }
 
-// door knows every open connection, and bounds those that have not logged in.
+// door bounds the connections that have not logged in.
 type door struct {
+	*lobby.Door[*conn]
 	// largeConnects has those of the strangers that have sent more than smallConnectBytes.
-	strangers, largeConnects *lobby.Lobby
-
-	mu     sync.Mutex
-	open   map[*conn]*lobby.Place
-	closed bool
-	inside sync.WaitGroup
+	largeConnects *lobby.Lobby
 }
 
 func (d *door) init(files *lobby.Files) {
-	d.strangers, d.largeConnects = files.Lobby(MaxStrangers), lobby.New(maxLargeConnects, 0)
-	d.open = map[*conn]*lobby.Place{}
+	d.Door, d.largeConnects = lobby.NewDoor[*conn](files.Lobby(MaxStrangers)), lobby.New(maxLargeConnects, 0)
 }
 
-var errDisplaced = packet.Errorf(packet.ServerUnavailable, "too many connections are waiting to log in, and this was the oldest from the busiest address")
+var (
+	errDisplaced    = packet.Errorf(packet.ServerUnavailable, "too many connections are waiting to log in, and this was the oldest from the busiest address")
+	errShuttingDown = packet.Errorf(packet.ServerShuttingDown, "the node is stopping")
+)
 
-// waitIn never fails, since these lobbies give no grace.
+func (c *conn) displace() { c.stop(errDisplaced) }
+
+// waitIn never fails, since the lobby gives no grace.
 func (c *conn) waitIn(l *lobby.Lobby) *lobby.Place {
-	return l.Enter(c.raw.RemoteAddr().String(), func() { c.stop(errDisplaced) })
+	return l.Enter(c.raw.RemoteAddr().String(), c.displace)
 }
 
-func (d *door) enter(c *conn) bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.closed {
-		return false
-	}
-	d.open[c] = c.waitIn(d.strangers)
-	d.inside.Add(1)
-	return true
-}
-
-func (d *door) recognise(c *conn) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.open[c].Leave()
-}
-
-func (d *door) leave(c *conn) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.open[c].Leave()
-	delete(d.open, c)
-	d.inside.Done()
-}
-
-var errShuttingDown = packet.Errorf(packet.ServerShuttingDown, "the node is stopping")
-
-func (d *door) shut() {
-	d.mu.Lock()
-	d.closed = true
-	for c := range d.open {
-		c.stop(errShuttingDown)
-	}
-	d.mu.Unlock()
-	d.inside.Wait()
-}
+func (d *door) shut() { d.Shut(func(c *conn) { c.stop(errShuttingDown) }) }

@@ -236,11 +236,7 @@ func TestConnectionThatEndsAtTheGateIsNotKeptInMemory(t *testing.T) {
 		c.send(&packets.Publish{Topic: "a", QoS: 1, PacketID: 1})
 		c.expectNothing()
 		var server weak.Pointer[conn]
-		r.door.mu.Lock()
-		for open := range r.door.open {
-			server = weak.Make(open)
-		}
-		r.door.mu.Unlock()
+		r.door.Each(func(open *conn) { server = weak.Make(open) })
 		c.drop()
 		equal(t, "connected", r.Stats().Connected, 0)
 		time.Sleep(time.Minute)
