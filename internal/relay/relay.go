@@ -10,6 +10,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"weir/internal/wake"
 )
 
 // portTries is how many free TCP ports are tried for one whose UDP twin is free too.
@@ -121,7 +123,7 @@ func (r *Relay) Close() error {
 	return errors.Join(err, r.err)
 }
 
-// fail keeps the first error for Close.
+// fail keeps the first error for Close. It takes nil too.
 func (r *Relay) fail(err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -130,13 +132,7 @@ func (r *Relay) fail(err error) {
 	}
 }
 
-// sleepUntil reports false if ctx has ended.
+// sleepUntil reports false if ctx ends first.
 func sleepUntil(ctx context.Context, due time.Time) bool {
-	if wait := time.Until(due); wait > 0 {
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
-		}
-	}
-	return ctx.Err() == nil
+	return wake.After(ctx, time.Until(due)) == nil
 }

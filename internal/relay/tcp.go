@@ -50,13 +50,7 @@ func (r *Relay) serve(front *net.TCPConn) {
 	var readers sync.WaitGroup
 	defer readers.Wait()
 	defer cancel()
-	closeAtEnd := func(conn net.Conn) {
-		readers.Go(func() {
-			<-ctx.Done()
-			_ = conn.Close()
-		})
-	}
-	closeAtEnd(front)
+	closeAtEnd(ctx, front)
 
 	// A dialler that gives up during a cut never reaches the target.
 	waiting, gaveUp := context.WithCancel(ctx)
@@ -74,10 +68,19 @@ func (r *Relay) serve(front *net.TCPConn) {
 	if err != nil {
 		return
 	}
-	closeAtEnd(back)
+	closeAtEnd(ctx, back)
 	readers.Go(func() { r.collect(ctx, back, in) })
+	r.forwardAll(ctx, cancel, map[*net.TCPConn]chan segment{front: in, back.(*net.TCPConn): out})
+}
+
+func closeAtEnd(ctx context.Context, conn net.Conn) {
+	context.AfterFunc(ctx, func() { _ = conn.Close() }) // nobody is left to tell
+}
+
+// forwardAll returns when both directions have ended. One that fails calls cancel, which ends the other.
+func (r *Relay) forwardAll(ctx context.Context, cancel func(), directions map[*net.TCPConn]chan segment) {
 	var writers sync.WaitGroup
-	for to, segments := range map[*net.TCPConn]chan segment{front: in, back.(*net.TCPConn): out} {
+	for to, segments := range directions {
 		writers.Go(func() {
 			if !r.forward(ctx, segments, to) {
 				cancel()

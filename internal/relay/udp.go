@@ -49,7 +49,7 @@ func (r *Relay) loses(way direction) bool {
 // acceptUDP gives each sender a socket of its own towards the target, as a NAT would.
 func (r *Relay) acceptUDP() {
 	backs := map[netip.AddrPort]*net.UDPConn{}
-	each(r.udp, func(data []byte, sender netip.AddrPort) {
+	readPackets(r.udp, func(data []byte, sender netip.AddrPort) {
 		if backs[sender] == nil && len(backs) < maxSenders {
 			back, err := listenUDP(0)
 			if err != nil {
@@ -57,7 +57,9 @@ func (r *Relay) acceptUDP() {
 				return
 			}
 			backs[sender] = back
-			r.workers.Go(func() { each(back, func(data []byte, _ netip.AddrPort) { r.enqueue(data, r.udp, sender, inward) }) })
+			r.workers.Go(func() {
+				readPackets(back, func(data []byte, _ netip.AddrPort) { r.enqueue(data, r.udp, sender, inward) })
+			})
 		}
 		if back := backs[sender]; back != nil {
 			r.enqueue(data, back, r.target, outward)
@@ -68,7 +70,8 @@ func (r *Relay) acceptUDP() {
 	}
 }
 
-func each(conn *net.UDPConn, take func([]byte, netip.AddrPort)) {
+// readPackets goes on until conn is closed. Any other error costs one packet, as a link may.
+func readPackets(conn *net.UDPConn, take func([]byte, netip.AddrPort)) {
 	for buf := make([]byte, maxPacket); ; {
 		n, from, err := conn.ReadFromUDPAddrPort(buf)
 		if errors.Is(err, net.ErrClosed) {
