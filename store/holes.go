@@ -18,6 +18,12 @@ const holesFile = "HOLES"
 
 type posRange struct{ from, to Pos }
 
+func (r posRange) len() uint64 { return uint64(max(r.from, r.to) - r.from) }
+
+func (r posRange) intersection(other posRange) posRange {
+	return posRange{max(r.from, other.from), min(r.to, other.to)}
+}
+
 // holes are the positions that a thinned generation lacks on purpose, sorted
 // and apart. Whatever else it lacks is damage. There may be as many holes as
 // blocks, so they are in memory only while the generation is open.

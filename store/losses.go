@@ -96,10 +96,7 @@ func (s *Store) takeCensus(ctx context.Context) (lanes map[Lane]*census, unfreed
 		end = g.end
 	}
 	for _, c := range lanes {
-		for _, g := range c.Gaps {
-			c.accounted = append(c.accounted, g.Range)
-		}
-		c.accounted = merged(c.accounted)
+		c.settle()
 	}
 	return lanes, max(unfreed, floor), nil
 }
@@ -133,6 +130,14 @@ func (c *census) account(r Range) {
 	} else {
 		c.accounted = append(c.accounted, r)
 	}
+}
+
+// settle adds the gaps to what is accounted for, and puts that in order.
+func (c *census) settle() {
+	for _, g := range c.Gaps {
+		c.accounted = append(c.accounted, g.Range)
+	}
+	c.accounted = merged(c.accounted)
 }
 
 // unfreedFrom returns a number from which all of a lane arrived at or after a position.

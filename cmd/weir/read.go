@@ -34,7 +34,7 @@ func newRead(t *target) *cobra.Command {
 			err = nil // the only way that following ends
 		}
 		if r.unrepaired > 0 {
-			err = errors.Join(err, fmt.Errorf("the disk has lost %s, of this stream or another, so the output may be incomplete\n`weir status` says what has been repaired since", quantity(r.unrepaired, "event")))
+			err = errors.Join(err, fmt.Errorf("the disk has lost %s that may be of this stream, so the output may be incomplete\n`weir status` says what has been repaired since", quantity(r.unrepaired, "event")))
 		}
 		return errors.Join(err, r.out.Flush())
 	})

@@ -74,9 +74,10 @@ type Selection struct {
 // Sink takes a replay. An error from any of its methods ends the replay.
 type Sink interface {
 	Event(b *store.Block, m Message) error
-	// Missed reports events that were gone when the replay came to them. Those that are damaged,
-	// and those by which retention has overtaken the replay, may be of any stream.
-	Missed(expired, damaged uint64) error
+	// Missed reports events that were gone when the replay came to them. Those by which retention has overtaken
+	// the replay, and damaged ones whose stream the store cannot tell, may be of any stream.
+	// At least repaired of the damaged ones are further on in the log.
+	Missed(expired, damaged, repaired uint64) error
 	// CaughtUp is called before waiting for more.
 	CaughtUp() error
 }
@@ -84,6 +85,7 @@ type Sink interface {
 // Replay hands the selected events to sink in log order.
 func (s *Service) Replay(ctx context.Context, sel Selection, sink Sink) error {
 	holes, began := holeCounter{next: map[store.Lane]store.Seq{}}, s.store.Head()
+	blame := s.store.Blame(sel.Stream)
 	q := store.Query{From: sel.Pos, To: began, Want: func(h *store.Header) bool {
 		if h.Lane.Stream != sel.Stream {
 			return false
@@ -101,6 +103,9 @@ func (s *Service) Replay(ctx context.Context, sel Selection, sink Sink) error {
 				overtaken := min(page.Expired, uint64(max(s.store.Floor(), q.From)-q.From))
 				page.Expired = overtaken + holes.own(page.Expired-overtaken)
 				s.dropLapsed(&page, q.From, &began)
+				err = tellMissed(ctx, blame, page, q, sink)
+			}
+			if err == nil {
 				err = s.pour(&sel, page, q, sink)
 			}
 			if err != nil {
@@ -161,12 +166,15 @@ func (s *Service) selects(sel *Selection, m Message) bool {
 		(sel.Reader == nil || s.readable(sel.Reader, m))
 }
 
-func (s *Service) pour(sel *Selection, page store.Page, q store.Query, sink Sink) error {
-	if page.Expired+page.Damaged > 0 {
-		if err := sink.Missed(page.Expired, page.Damaged); err != nil {
-			return err
-		}
+func tellMissed(ctx context.Context, blame *store.Blame, page store.Page, q store.Query, sink Sink) error {
+	damaged, repaired, err := blame.Share(ctx, q, page)
+	if err != nil || page.Expired+damaged == 0 {
+		return err
 	}
+	return sink.Missed(page.Expired, damaged, repaired)
+}
+
+func (s *Service) pour(sel *Selection, page store.Page, q store.Query, sink Sink) error {
 	for _, b := range page.Blocks {
 		for pos := max(q.From, b.Pos); pos < b.End(); pos++ {
 			if m := At(b, pos); s.selects(sel, m) {

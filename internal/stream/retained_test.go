@@ -223,7 +223,7 @@ func (s *topicSink) Event(_ *store.Block, m Message) error {
 	s.topics = append(s.topics, s.Topic(m))
 	return nil
 }
-func (*topicSink) Missed(uint64, uint64) error { return errors.New("events were missed") }
+func (*topicSink) Missed(_, _, _ uint64) error { return errors.New("events were missed") }
 func (*topicSink) CaughtUp() error             { return nil }
 
 func TestCommandShowsUnderItsSiteUntilItGetsThere(t *testing.T) {

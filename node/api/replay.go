@@ -94,8 +94,8 @@ func (s *replaySink) Event(b *store.Block, m stream.Message) error {
 	return cmp.Or(s.out.write(&client.Line{LimitReached: true, Cursor: s.cursor()}), errRangeDone)
 }
 
-func (s *replaySink) Missed(expired, damaged uint64) error {
-	repaired := s.damage.pass(damaged, s.opts.Store.Stats().DamagedEvents)
+func (s *replaySink) Missed(expired, damaged, repaired uint64) error {
+	repaired += s.damage.pass(damaged-repaired, s.opts.Store.Stats().DamagedEvents)
 	return s.out.write(&client.Line{Missed: &client.Missed{Expired: expired, Damaged: damaged, Repaired: repaired}})
 }
 

@@ -2,8 +2,8 @@ package api
 
 import "weir/store"
 
-// damageTally tells a replay how much of the damage that it passes has been repaired. The store
-// knows that only in total, so the damage that comes first is taken for what is still missing.
+// damageTally tells a replay how much has been repaired of the damage for which the store can show no copy, as
+// in a thinned generation. That is known only in total, so the damage that comes first is taken for what is still missing.
 type damageTally struct {
 	// settled were repaired, or passed by retention, before the replay began. blamed are those that it has called missing.
 	settled, blamed uint64

@@ -219,5 +219,5 @@ func (c *collector) Event(_ *store.Block, m stream.Message) error {
 	return nil
 }
 
-func (*collector) Missed(_, _ uint64) error { return errors.New("the replay has missed events") }
-func (*collector) CaughtUp() error          { return nil }
+func (*collector) Missed(_, _, _ uint64) error { return errors.New("the replay has missed events") }
+func (*collector) CaughtUp() error             { return nil }

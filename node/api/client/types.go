@@ -153,6 +153,7 @@ type Line struct {
 // Missed counts events that were gone when a replay came to them.
 type Missed struct {
 	Expired uint64 `json:"expired"`
+	// Damaged leaves out those that are known to be of other streams.
 	Damaged uint64 `json:"damaged"`
 	// Repaired is how many of Damaged, at least, are stored again further on in the log, marked late.
 	Repaired uint64 `json:"repaired"`

@@ -1,0 +1,66 @@
+package test
+
+import (
+	"crypto/rand"
+	"strings"
+	"testing"
+)
+
+// publishNoise stores an event that a test can find on disk, in a commit of its own.
+func (n *node) publishNoise(topic string) []byte {
+	event := make([]byte, 2000)
+	_, _ = rand.Read(event) // never fails
+	n.run("pub", topic).reading(strings.NewReader(string(event))).succeeds()
+	return event
+}
+
+func asLines(events ...[]byte) (text string) {
+	for _, event := range events {
+		text += string(event) + "\n"
+	}
+	return text
+}
+
+func TestReplayFailsOnlyOverDamageToItsOwnStream(t *testing.T) {
+	t.Parallel()
+	hub := newNode(t, "--name", "hub")
+	hub.run("stream add sound --filter sound").succeeds()
+	hub.run("stream add mended --filter mended").succeeds()
+	site, _ := hub.site("branch", 0)
+	site.awaitStream("mended")
+	// The streams' events lie among each other. Only those from the site have a copy.
+	var sound, mended, lost [][]byte
+	for range 3 {
+		sound, lost, mended = append(sound, hub.publishNoise("sound")), append(lost, hub.publishNoise("lost")), append(mended, site.publishNoise("mended"))
+		site.awaitDrained()
+	}
+	hub.stop()
+	hub.harm(mended[0], flipBit)
+	hub.harm(lost[1], flipBit)
+	hub.serve()
+	eventually(t, "one event is repaired, and one is missing", func() bool { return damageAt(hub) == [3]uint64{2, 1, 1} })
+
+	read := hub.run("read sound")
+	equal(t, "the stream with no damage is whole", read.succeeds() == asLines(sound...), true)
+	equal(t, "what its replay says", read.stderr.String(), "")
+	read = hub.run("read mended")
+	equal(t, "the repaired stream is whole", read.succeeds() == asLines(mended[1], mended[2], mended[0]), true)
+	contains(t, read.stderr.String(), "passed over 1 damaged event: repaired")
+	read = hub.run("read events").start()
+	equal(t, "the exit status for the stream that lacks an event", read.exitCode(), 1)
+	contains(t, read.stderr.String(), "the disk has lost 1 event")
+}
+
+func TestLostEndOfTheLogFailsTheReplayOfEveryStream(t *testing.T) {
+	t.Parallel()
+	n := newNode(t)
+	n.run("stream add other --filter other").succeeds()
+	n.publishNoise("a")
+	last := n.publishNoise("other")
+	n.kill()
+	n.harm(last, func(rest []byte) { clear(rest) })
+	n.serve()
+	for _, stream := range []string{"events", "other"} {
+		equal(t, "the exit status for "+stream, n.run("read", stream).start().exitCode(), 1)
+	}
+}
