@@ -44,6 +44,21 @@ func (s *Service) Locate(from string) (start Start, err error) {
 	return start, err
 }
 
+// OldestUnlapsed returns where a stream's events begin that are not past its age. It must be asked
+// before a reader claims the stream, which would bring back those that retention has yet to free.
+func (s *Service) OldestUnlapsed(id store.StreamID) (store.Pos, error) {
+	def, _ := s.registry.Topology().Stream(id, s.store.Origin().Node)
+	oldest := s.store.Head()
+	for i := range def.Partitions {
+		first, err := s.store.SeekOldest(store.Partition{Stream: id, Index: uint16(i)})
+		if err != nil {
+			return 0, fmt.Errorf("finding the oldest event of stream %q: %w", def.Name, err)
+		}
+		oldest = min(oldest, first.Pos)
+	}
+	return oldest, nil
+}
+
 func parseTime(text string) (time.Time, bool) {
 	if ago, err := units.ParseDuration(text); err == nil {
 		return time.Now().Add(-ago), true

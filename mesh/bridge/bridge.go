@@ -41,6 +41,7 @@ type bridge struct {
 	echoGuard
 
 	backlog *backlog
+	lapsed  lapsed
 	// export is set for a bridge that goes out to JetStream.
 	export *export
 	// suspect outlives the connections of which it keeps count. It is the sender's.
@@ -72,7 +73,7 @@ type bridge struct {
 func (s *Service) start(p plan, out outRecord, in inRecord) *bridge {
 	b := &bridge{
 		plan: p, opts: &s.opts, log: s.opts.Log.With("bridge", p.Name), who: s.opts.Directory.Operator(p.Tenant, false),
-		inbound: in, state: stateConnecting, since: time.Now(), ready: s.ready, hangUp: func() {}, release: func() {},
+		lapsed: out.Lapsed, inbound: in, state: stateConnecting, since: time.Now(), ready: s.ready, hangUp: func() {}, release: func() {},
 	}
 	b.echoGuard, b.backlog = newEchoGuard(&s.opts, &p), newBacklog(out, s.opts.Store.Head())
 	var ctx context.Context

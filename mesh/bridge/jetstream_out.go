@@ -51,7 +51,7 @@ func (b *bridge) newExport(conn *jet.Conn) (x *export, err error) {
 func (x *export) topicOf(m stream.Message) (string, bool) {
 	b := x.bridge
 	r := b.out.match(m.Topic)
-	if r == nil {
+	if r == nil || b.lapsed.has(m) {
 		return "", false
 	} else if b.isEcho(m.Event) {
 		x.countEcho(m)

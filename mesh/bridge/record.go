@@ -29,6 +29,8 @@ type outRecord struct {
 	// Spans has the events between Cursor and Scanned that the bridge is owed, in the order of their beginnings.
 	Scanned store.Pos `json:"scanned"`
 	Spans   []span    `json:"spans"`
+	// Lapsed has the events that were past their age, though still on disk, when the bridge was told where to begin.
+	Lapsed lapsed `json:"lapsed,omitempty"`
 	// Scope names its checkpoints in JetStream. It is new whenever the bridge is told where to begin.
 	Scope string `json:"scope"`
 	// LossesTo has, for each lane whose checkpoint there has had gaps, the number up to which they are counted.

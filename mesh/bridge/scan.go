@@ -44,7 +44,7 @@ func (b *bridge) hears(lane store.Lane) bool {
 
 // judge says whether an event of such a lane is to go out, or would but for being an echo.
 func (b *bridge) judge(m stream.Message) (owed, echo bool) {
-	if b.out.match(m.Topic) == nil || b.opts.Streams.Repeats(m) {
+	if b.out.match(m.Topic) == nil || b.lapsed.has(m) || b.opts.Streams.Repeats(m) {
 		return false, false
 	}
 	echo = b.isEcho(m.Event)

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"weir/internal/registry"
+	"weir/internal/stream"
 	"weir/store"
 )
 
@@ -23,9 +24,13 @@ func (s *Service) planOut(p *plan, old Definition, from string) (func(*outRecord
 		return nil, invalid("--from says where --out begins, and the bridge has none")
 	} else if from != "" || len(old.Out) == 0 || len(p.Out) == 0 {
 		start, err := s.opts.Streams.Locate(cmp.Or(from, "now"))
+		if err != nil {
+			return nil, err
+		}
+		aged, err := s.lapsedFrom(start.Pos, p.Tenant)
 		return func(r *outRecord) {
 			r.restart(start.Pos)
-			r.Scope, r.LossesTo = "bridge-"+rand.Text(), nil
+			r.Scope, r.LossesTo, r.Lapsed = "bridge-"+rand.Text(), nil, aged
 		}, err
 	}
 	return func(r *outRecord) {
@@ -36,6 +41,27 @@ func (s *Service) planOut(p *plan, old Definition, from string) (func(*outRecord
 			r.restart(r.Cursor)
 		}
 	}, nil
+}
+
+// lapsed has, for some streams, the position before which their events are past their age. It never changes.
+type lapsed map[store.StreamID]store.Pos
+
+func (l lapsed) has(m stream.Message) bool { return m.Pos < l[m.Lane.Stream] }
+
+// lapsedFrom finds a tenant's events, from a position on, that a replay would not show.
+func (s *Service) lapsedFrom(from store.Pos, tenant string) (lapsed, error) {
+	found, asked := lapsed{}, map[store.StreamID]bool{}
+	for _, e := range s.opts.Store.Extents(func(lane store.Lane) bool { return s.opts.Streams.Audience(lane) == tenant }) {
+		if id := e.Lane.Stream; e.To > from && !asked[id] {
+			oldest, err := s.opts.Streams.OldestUnlapsed(id)
+			if asked[id] = true; err != nil {
+				return nil, err
+			} else if oldest > from {
+				found[id] = oldest
+			}
+		}
+	}
+	return found, nil
 }
 
 // mayHaveDropped reports whether a stream that drops its oldest events now begins after the first that is owed.

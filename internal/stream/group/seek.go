@@ -21,7 +21,7 @@ func (g *Group) Seek(start Start) error {
 	} else if err := g.service.store.Apply(); err != nil { // no earlier save may narrow the claim after this
 		return err
 	}
-	oldest, err := g.service.oldestUnlapsed(g.selection.stream)
+	oldest, err := g.service.streams.OldestUnlapsed(g.selection.stream)
 	if err != nil {
 		return err
 	}
@@ -33,21 +33,6 @@ func (g *Group) Seek(start Start) error {
 		return err
 	}
 	return g.service.submit(leftovers, store.Write{})
-}
-
-// oldestUnlapsed returns where a stream's events begin that are not past its age. It must be asked
-// before a group claims the stream, which would bring back those that retention has yet to free.
-func (s *Service) oldestUnlapsed(id store.StreamID) (store.Pos, error) {
-	def, _ := s.registry.Topology().Stream(id, s.store.Origin().Node)
-	oldest := s.store.Head()
-	for i := range def.Partitions {
-		first, err := s.store.SeekOldest(store.Partition{Stream: id, Index: uint16(i)})
-		if err != nil {
-			return 0, fmt.Errorf("finding the oldest event of stream %q: %w", def.Name, err)
-		}
-		oldest = min(oldest, first.Pos)
-	}
-	return oldest, nil
 }
 
 // begin stores a new position under a new id, together with some other changes, and then takes it up.

@@ -136,7 +136,7 @@ func (s *Service) Add(def Definition, start Start) (*Group, error) {
 	if err != nil {
 		return nil, fmt.Errorf("making the stream for dead letters: %w", err)
 	}
-	oldest, err := s.oldestUnlapsed(source.ID)
+	oldest, err := s.streams.OldestUnlapsed(source.ID)
 	if err != nil {
 		return nil, err
 	}
