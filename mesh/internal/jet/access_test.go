@@ -39,7 +39,7 @@ func TestOnlyTheRightLoginExports(t *testing.T) {
 		}, "refuses the login"},
 		"the server's authority": {natstest.Options{TLS: true}, func(c *natstest.Cluster) (_, _ Access) {
 			return Access{URL: c.URL(), CA: c.CA}, Access{URL: c.URL(), CA: stranger.CA}
-		}, "unknown authority"},
+		}, "give its CA with --jetstream-ca"},
 		"a client certificate": {natstest.Options{ClientCert: true}, func(c *natstest.Cluster) (_, _ Access) {
 			return Access{URL: c.URL(), CA: c.CA, Cert: c.Cert, Key: c.Key}, Access{URL: c.URL(), CA: c.CA}
 		}, "tls"},

@@ -5,6 +5,7 @@ package jet
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -172,6 +173,8 @@ func (c *Conn) state() (<-chan struct{}, error) {
 		return c.changed, nil
 	case errors.Is(c.down, nats.ErrAuthorization) || errors.Is(c.down, nats.ErrAuthExpired) || errors.Is(c.down, nats.ErrAuthRevoked):
 		return c.changed, fmt.Errorf("NATS at %s refuses the login (%w): check the token, password or credentials file", c.access, c.down)
+	case errors.As(c.down, new(*tls.CertificateVerificationError)):
+		return c.changed, fmt.Errorf("cannot trust NATS at %s (%w): give its CA with --jetstream-ca, or for a bridge --remote-ca, and in the URL a name that its certificate has", c.access, c.down)
 	}
 	// The cause is not wrapped, since it may be net.ErrClosed, which here means Close.
 	return c.changed, fmt.Errorf("cannot reach NATS at %s: %s", c.access, c.down.Error())
