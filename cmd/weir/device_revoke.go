@@ -20,7 +20,7 @@ func newDeviceRevoke(t *target) *cobra.Command {
 	return prints(t, cmd, describeRevocations, func(ctx context.Context, c *client.Client, args []string) ([]client.Revocation, error) {
 		revocations, err := c.RevokeDevice(ctx, args[0])
 		if slices.ContainsFunc(revocations, func(r client.Revocation) bool { return r.State == client.RevocationPending }) {
-			note("where it is pending, the device has access until the link returns, or for good at a node that was removed; `weir device list --revoked` shows when it has")
+			note("where it is pending, the device has access until the link returns, or for good at a node that was removed; `weir device list --revoked` shows when it is applied")
 		}
 		return revocations, err
 	})
