@@ -36,7 +36,7 @@ const (
 
 var targets = []target{{
 	Target: Target{
-		Name: "routeros", Summary: "MikroTik RouterOS 7.9 or later, with the iot package", TakesCertificate: true,
+		Name: "routeros", Summary: "MikroTik RouterOS 7.11 or later, with the iot package", TakesCertificate: true,
 		Use: "paste this into the router's terminal",
 	},
 	publish: []string{"system"},
