@@ -108,6 +108,23 @@ func TestADamagedEditIsCountedOnce(t *testing.T) {
 	}
 }
 
+func TestADismissalNeverCoversALaterLoss(t *testing.T) {
+	s := openStore(t, Options{})
+	// This is what is left of a dismissal when the count that it stood for is lost.
+	check(t, s.Apply(dismissal(5)))
+	check(t, s.Apply(Change{"t", "a", noise(1, 2000)}))
+	check(t, s.Close())
+	flipIn(t, largest(t, s.dir, ".vlog"), noise(1, 2000))
+	s = reopen(t, openStore(t, Options{Dir: s.dir}))
+	if st := s.Stats(); st.DamagedEdits != 1 || st.DismissedEdits != 0 {
+		t.Fatalf("after the loss: %+v", st)
+	}
+	check(t, s.DismissDamagedEdits())
+	if st := openStore(t, Options{Dir: crashImage(t, s)}).Stats(); st.DamagedEdits != 1 || st.DismissedEdits != 1 {
+		t.Fatalf("after a dismissal and a crash: %+v", st)
+	}
+}
+
 func TestNoDamagedFileStopsTheStoreOrGoesUncounted(t *testing.T) {
 	s := filled(t, 100, 1500)
 	check(t, s.Close())

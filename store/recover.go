@@ -141,6 +141,7 @@ func (s *Store) accountForLosses(lostEdits uint64) error {
 		lostEdits, total.endEdit = lostEdits+reached.edit-total.endEdit, reached.edit
 	}
 	if lostEdits > 0 {
+		s.view.limitDismissal(s.damage.edits)
 		s.damage.edits, s.damage.dirty = s.damage.edits+lostEdits, true
 		s.log.Error("changes to sessions, devices or other state are damaged on disk and were lost; check the disk", "commits", lostEdits)
 	}

@@ -25,6 +25,8 @@ type Stats struct {
 	// DamagedEvents and DamagedEdits count the events, and the commits of state
 	// changes, that the disk has been found to have lost.
 	DamagedEvents, DamagedEdits uint64
+	// DismissedEdits is how many of DamagedEdits an operator has dismissed.
+	DismissedEdits uint64
 	// RepairedEvents counts the damaged events that Repair has brought back, and
 	// UnrepairedEvents those that are still missing and that retention has not passed.
 	RepairedEvents, UnrepairedEvents uint64
@@ -51,6 +53,7 @@ func (s *Store) Stats() Stats {
 	s.view.RLock()
 	st.Floor, st.Head, st.Commits = s.view.floor, s.view.total.end, s.view.commits
 	st.MissingEvents, st.RepairedEvents = s.view.missing, s.view.repairedEvents()
+	st.DismissedEdits = min(st.DamagedEdits, s.view.dismissedEdits())
 	for _, g := range s.view.chain[s.view.indexOf(st.Floor):] {
 		st.Events += g.summary.events - min(g.hidden, g.summary.events)
 	}

@@ -2,8 +2,13 @@ package test
 
 import (
 	"crypto/rand"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+
+	"weir/node/api/client"
 )
 
 // publishNoise stores an event that a test can find on disk, in a commit of its own.
@@ -63,4 +68,63 @@ func TestLostEndOfTheLogFailsTheReplayOfEveryStream(t *testing.T) {
 	for _, stream := range []string{"events", "other"} {
 		equal(t, "the exit status for "+stream, n.run("read", stream).start().exitCode(), 1)
 	}
+}
+
+// loseAChange damages the only copy of a new subscription, and starts the node again.
+func (n *node) loseAChange() {
+	filter := strings.Repeat(rand.Text(), 80)
+	c, err := n.anonymous().Connect("forgotten", true)
+	check(n.t, err)
+	check(n.t, c.Subscribe(filter))
+	check(n.t, c.Disconnect())
+	n.stop()
+	n.harm([]byte(filter), flipBit)
+	// The node may have had the time for a checkpoint.
+	for _, name := range []string{"checkpoint", "checkpoint.previous"} {
+		path := filepath.Join(n.dir, "store", name)
+		if data, err := os.ReadFile(path); !os.IsNotExist(err) {
+			if check(n.t, err); strings.Contains(string(data), filter) {
+				check(n.t, os.Remove(path))
+			}
+		}
+	}
+	n.serve()
+}
+
+func TestWarningOfLostChangesEndsWhenDismissedUntilMoreAreLost(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, "--allow-anonymous")
+	warns := func() bool {
+		return slices.ContainsFunc(n.status().Warnings, func(w client.Warning) bool { return w.Code == "damage" })
+	}
+	contains(t, n.run("dismiss damage").succeeds(), "no loss of state")
+	n.loseAChange()
+	n.stop()
+	n.serve()
+	equal(t, "it warns", warns(), true)
+	contains(t, n.run("status").succeeds(), "then run `weir dismiss damage`")
+	n.run("dismiss disk_full").fails(2, "unknown command")
+
+	contains(t, n.run("dismiss damage").succeeds(), "dismissed the loss of 1 change of state")
+	equal(t, "it warns once that is dismissed", warns(), false)
+	n.awaitJournal("damage.dismiss", "1 dismissed")
+	n.kill()
+	n.serve()
+	equal(t, "it warns after a restart", warns(), false)
+	equal(t, "the changes that it has lost", n.status().Store.DamagedChanges, 1)
+
+	n.loseAChange()
+	equal(t, "it warns of the next loss", warns(), true)
+}
+
+func TestWarningOfLostEventsCannotBeDismissed(t *testing.T) {
+	t.Parallel()
+	n := newNode(t)
+	event := n.publishNoise("a")
+	n.stop()
+	n.harm(event, flipBit)
+	n.serve()
+	n.awaitWarning("damage")
+	contains(t, n.run("dismiss damage").succeeds(), "the warning of 1 lost event stays")
+	n.awaitWarning("damage")
 }

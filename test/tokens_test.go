@@ -32,7 +32,7 @@ func everyRoute(t *testing.T, joinToken string) []route {
 	return []route{
 		{"GET /v1/status", "", true}, {"GET /v1/audit", "", true}, {"GET /v1/nodes", "", true},
 		{"GET /metrics", "", true},
-		{"POST /v1/backup", "", true}, {"GET /v1/doctor", "", true},
+		{"POST /v1/backup", "", true}, {"GET /v1/doctor", "", true}, {"POST /v1/warnings/damage/dismiss", "", true},
 		{"POST /v1/invitations", named, true}, {"GET /v1/nodes/{name}", "", true}, {"PATCH /v1/nodes/{name}", "{}", true}, {"DELETE /v1/nodes/{name}", "", true},
 		{"POST /v1/join", fmt.Sprintf(`{"token": %q}`, joinToken), true},
 		{"POST /v1/bridges", `{"name": "{name}", "url": "mqtt://` + freeAddress(t) + `", "out": ["a"], "password": "secret"}`, true}, {"GET /v1/bridges", "", true},

@@ -22,6 +22,8 @@ var examples = map[string][]string{
 	"version": {"weir version"},
 	"ca":      {"weir ca > ca.pem", "weir ca --site branch > branch.pem"},
 
+	"dismiss damage": {"weir dismiss damage"},
+
 	"pub": {"weir pub sensors/7/temp 21.5", "weir pub '$site/branch/commands/router1' reboot --ttl 1h",
 		"weir pub config/interval 60 --retain", "weir pub logs/app --lines < app.log"},
 	"sub": {"weir sub 'sensors/#' --verbose", "weir sub '$site/+/alarms/#' --count 1", "weir sub '$replay/1h/sensors/#'"},

@@ -46,7 +46,7 @@ func newRoot() *cobra.Command {
 	root.AddCommand(newServe(), newConfig(), newDemo(), newStatus(t), newTop(t), t.atSite(newCA(t)),
 		t.inTenant(t.atSite(newDevice(t))), t.inTenant(newRole(t)), t.inTenant(newIssuer(t)), newTenant(t), newToken(t),
 		newInvite(t), newJoin(t), newNode(t), t.inTenant(newStream(t)), t.inTenant(newRoute(t)),
-		t.inTenant(newGroup(t)), newBridge(t), newAudit(t), newBackup(t), newRestore(t), newDoctor(), newBench(t),
+		t.inTenant(newGroup(t)), newBridge(t), newAudit(t), newDismiss(t), newBackup(t), newRestore(t), newDoctor(), newBench(t),
 		t.inTenant(newPub(t)), t.inTenant(newSub(t)), t.inTenant(newRead(t)), newVersion())
 	root.InitDefaultHelpCmd()
 	root.InitDefaultCompletionCmd()

@@ -18,6 +18,7 @@ func (s *Server) addRoutes() {
 	s.read("/v1/status", wholeNode, "status.show", answer(s, s.status))
 	s.read("/v1/audit", wholeNode, "audit.run", writes(s.serveAudit, inJSON[client.Audit]()))
 	s.read("/v1/doctor", wholeNode, "doctor.run", writes(s.doctor, inJSON[client.Diagnosis](), doctorParameters...))
+	s.change("POST /v1/warnings/damage/dismiss", wholeNode, "damage.dismiss", answer(s, s.dismissDamage))
 	s.change("POST /v1/backup", wholeNode, "node.backup", writes(s.backup, []content{{mediaType: backupType}}))
 
 	published, replayed := inJSON[client.Published](), []content{{linesType, reflect.TypeFor[client.Line]()}, {mediaType: eventsType}}

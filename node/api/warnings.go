@@ -38,7 +38,7 @@ func (w *warnings) aboutStore(disk store.Stats, streams stream.Stats) {
 		"the file system is full, so publishers are held back")
 	w.add(disk.UnrepairedEvents > 0, "damage", "check the disk; linked nodes are asked for copies, and `weir audit` names the lanes",
 		"the disk has lost %s that no other node has replaced", events(disk.UnrepairedEvents))
-	w.add(disk.DamagedEdits > 0, "damage", "check the disk, and that devices and definitions are as you left them",
+	w.add(disk.DamagedEdits > disk.DismissedEdits, "damage", "check the disk, and that devices and definitions are as you left them; then run `weir dismiss damage`",
 		"the disk has lost changes of state, %s in all", units.Count(disk.DamagedEdits))
 	w.add(streams.RetainedRefused > 0, "retained_full", "clear retained values, or raise --max-disk",
 		"%s retained values from sites found no room", units.Count(streams.RetainedRefused))
