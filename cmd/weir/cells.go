@@ -40,6 +40,13 @@ func sizeCell(bytes *int64) string {
 	return units.Size(*bytes)
 }
 
+func describeEvents(count uint64) string {
+	if count == 1 {
+		return "1 event"
+	}
+	return units.Count(count) + " events"
+}
+
 func describePath(transport string, rttSeconds float64) string {
 	if transport == "" {
 		return "-"
