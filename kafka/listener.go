@@ -2,19 +2,15 @@ package kafka
 
 import (
 	"cmp"
-	"errors"
 	"log/slog"
 	"net"
 	"net/netip"
 	"slices"
 	"strings"
-	"time"
 
 	"weir/internal/auth"
+	"weir/internal/lobby"
 )
-
-// acceptPause lets descriptors come free after the system has refused a connection.
-const acceptPause = 100 * time.Millisecond
 
 // Listener is a port, and what its clients are told.
 type Listener struct {
@@ -47,15 +43,10 @@ func (l *Listener) addressFor(local net.Addr, serverName string) (host string, p
 
 // Serve takes connections until the listener is closed.
 func (s *Server) Serve(l Listener) {
-	for {
-		raw, err := l.Accept()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		} else if err != nil {
-			s.log.Complain("cannot accept a Kafka connection", slog.String("reason", err.Error()))
-			time.Sleep(acceptPause)
-			continue
-		}
+	failed := func(err error) {
+		s.log.Complain("cannot accept a Kafka connection", slog.String("reason", err.Error()))
+	}
+	for raw := range lobby.Arrivals(l, failed) {
 		c := newConn(s, &l, raw)
 		if !s.door.enter(c, raw.RemoteAddr().String()) {
 			c.cancel(errStopping)

@@ -1,31 +1,19 @@
 package mqtt
 
 import (
-	"errors"
 	"log/slog"
 	"net"
-	"time"
 
 	"weir/internal/auth"
 	"weir/internal/lobby"
 	"weir/mqtt/internal/packet"
 )
 
-// acceptPause lets descriptors come free after the system has refused a connection.
-const acceptPause = 100 * time.Millisecond
-
 // Serve takes connections until the listener is closed. A client that gives no
 // user name becomes guest, or is refused if guest is nil.
 func (b *Broker) Serve(l net.Listener, guest *auth.Identity) {
-	for {
-		raw, err := l.Accept()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		} else if err != nil {
-			b.log.Complain("cannot accept a connection", slog.String("reason", err.Error()))
-			time.Sleep(acceptPause)
-			continue
-		}
+	failed := func(err error) { b.log.Complain("cannot accept a connection", slog.String("reason", err.Error())) }
+	for raw := range lobby.Arrivals(l, failed) {
 		go b.ServeConn(raw, guest)
 	}
 }

@@ -6,7 +6,6 @@ type Code byte
 // The codes that this server sends or acts on. A SUBACK also grants a QoS as its code.
 const (
 	Success                 Code = 0x00
-	DisconnectWithWill      Code = 0x04
 	NoSubscriptionExisted   Code = 0x11
 	UnspecifiedError        Code = 0x80
 	Malformed               Code = 0x81
