@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	"weir/internal/registry"
 	"weir/mesh/internal/frame"
@@ -41,5 +42,51 @@ func TestQuestionsGoDownAndAcrossButNeverUp(t *testing.T) {
 
 		w.cut(hub, region)
 		equal(w.T, "across a cut", ask(hub, "leaf"), "[]")
+	})
+}
+
+func TestAFloodOfQuestionsGetsAboutAsManyAnswersAsMayWait(t *testing.T) {
+	simulate(t, func(w *world) {
+		hub := w.box("hub")
+		site := hub.site("site")
+		w.settle()
+		site.AnswerWith(func(question []byte) []byte {
+			time.Sleep(questionTimeout / 100)
+			return question
+		})
+		askAtOnce := func(count int) (answered int) {
+			answers := make(chan int)
+			for range count {
+				go func() { answers <- len(hub.Ask(w.Context(), "site", []byte("?"))) }()
+			}
+			for range count {
+				answered += <-answers
+			}
+			return answered
+		}
+		w.eventually("the site answers", func() bool { return askAtOnce(1) == 1 })
+		// Those that are being sent or answered no longer wait, so some more get through.
+		if answered := askAtOnce(20 * maxQuestions); answered < maxQuestions || answered > 3*maxQuestions {
+			w.Errorf("%d were answered", answered)
+		}
+		equal(w.T, "answers at the limit, after the flood", askAtOnce(maxQuestions), maxQuestions)
+	})
+}
+
+func TestAQuestionGoesOnlySoFar(t *testing.T) {
+	simulate(t, func(w *world) {
+		chain := []*box{w.box("hub")}
+		for i := range frame.MaxQuestionHops + 1 {
+			site := chain[i].site(fmt.Sprint("below-", i+1))
+			site.AnswerWith(func(question []byte) []byte { return question })
+			chain = append(chain, site)
+		}
+		answers := func(from, to int) int {
+			return len(chain[from].Ask(w.Context(), fmt.Sprint("below-", to), []byte("?")))
+		}
+		w.eventually("the furthest site answers", func() bool {
+			return answers(0, frame.MaxQuestionHops) == 1 && answers(1, frame.MaxQuestionHops+1) == 1
+		})
+		equal(w.T, "answers from one further", answers(0, frame.MaxQuestionHops+1), 0)
 	})
 }

@@ -17,7 +17,7 @@ import (
 
 // client is a scripted peer. It speaks MQTT 5 through paho's codec, and the older versions by hand.
 type client struct {
-	t       *testing.T
+	t       testing.TB
 	conn    net.Conn
 	old     bool
 	lastID  uint16
@@ -143,14 +143,12 @@ func withNoProperties(b []byte) []byte {
 
 func expect[P packets.Packet](c *client) P {
 	c.t.Helper()
-	var want P
-	p := c.poll()
-	if p == nil {
-		c.t.Fatalf("nothing arrived, want a %T", want)
-	}
-	got, ok := p.Content.(P)
-	if !ok {
-		c.t.Fatalf("got %v, want a %T", p, want)
+	var got P
+	var ok bool
+	if p := c.poll(); p == nil {
+		c.t.Fatalf("nothing arrived, want a %T", got)
+	} else if got, ok = p.Content.(P); !ok {
+		c.t.Fatalf("got %v, want a %T", p, got)
 	}
 	return got
 }

@@ -61,7 +61,7 @@ func equal[T comparable](t testing.TB, what string, got, want T) {
 // rig is a broker on its own store.
 type rig struct {
 	*Broker
-	t         *testing.T
+	t         testing.TB
 	dir       string
 	key       registry.Key
 	settings  settings

@@ -19,10 +19,10 @@ import (
 // kafkaWire sends what no library would.
 type kafkaWire struct {
 	net.Conn
-	t *testing.T
+	t testing.TB
 }
 
-func dialKafka(t *testing.T, address string) kafkaWire {
+func dialKafka(t testing.TB, address string) kafkaWire {
 	conn, err := net.Dial("tcp", address)
 	check(t, err)
 	check(t, conn.SetDeadline(time.Now().Add(patience)))
@@ -31,6 +31,7 @@ func dialKafka(t *testing.T, address string) kafkaWire {
 }
 
 func (w kafkaWire) send(r kmsg.Request) {
+	check(w.t, w.SetDeadline(time.Now().Add(patience)))
 	_, err := w.Write(kmsg.NewRequestFormatter().AppendRequest(nil, r, 7))
 	check(w.t, err)
 }

@@ -9,7 +9,10 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync"
 	"testing"
+
+	"weir/internal/lean"
 )
 
 func quoted(items ...string) string {
@@ -137,4 +140,34 @@ func TestHugeBodyIsRefusedOnItsHeader(t *testing.T) {
 		check(t, errors.Join(err, response.Body.Close(), conn.Close()))
 		reply{status: response.StatusCode, body: string(body)}.namesLimit(t, path, "too_large")
 	}
+}
+
+func TestReplaysOfOneDeviceStopAtTheirNumber(t *testing.T) {
+	t.Parallel()
+	const limit = 8
+	n := newNode(t).capMemory(80)
+	app := n.callerWith(basic(n.device("app", "--stream", "events")))
+	for range limit {
+		app.listen(t, "", "")
+	}
+	for range 20 * limit {
+		app.send("GET /v1/streams/events/events", "").namesLimit(t, "one replay too many", fmt.Sprint(limit))
+	}
+}
+
+func TestManyLooksAtTheTopicsTakeTurns(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, "--allow-anonymous").capMemory(200)
+	_, err := lean.Load{Devices: 20, InFlight: 500, Events: 1000}.Publish(n.anonymous(), nil)
+	check(t, err)
+	var asking sync.WaitGroup
+	admin := n.bearer("admin")
+	for range 100 {
+		asking.Go(func() {
+			if r, err := admin.try("GET /v1/topics", nil); err != nil || r.status != http.StatusOK {
+				t.Errorf("got %d, %v", r.status, err)
+			}
+		})
+	}
+	asking.Wait()
 }

@@ -106,3 +106,28 @@ func TestClientThatNeverReadsIsClosed(t *testing.T) {
 	}
 	n.awaitLog("bytes of answers unread")
 }
+
+func TestDeliveriesStopAtTheirNumberUntilSomeAreAcknowledged(t *testing.T) {
+	t.Parallel()
+	const limit, events, publish, pingResponse = 8192, 100_000, 3, 13
+	n := newNode(t, "--allow-anonymous").capMemory(150)
+	c := n.rawClient(n.anonymous())
+	equal(t, "connecting", c.connect("slow", ""), 0)
+	c.send(rawPacket(0x82, "\x00\x01\x00", prefixed("load/0"), "\x01"))
+	equal(t, "the QoS that is granted", c.verdict(), 1)
+	_, err := lean.Load{Devices: 1, InFlight: 500, Events: events}.Publish(n.anonymous(), nil)
+	check(t, err)
+	receiveExactly := func(count int) (lastID string) {
+		for range count {
+			kind, body := c.next()
+			equal(t, "the kind of packet", kind, publish)
+			lastID = string(body[len(prefixed("load/0")):][:2])
+		}
+		c.send("\xc0\x00")
+		kind, _ := c.next()
+		equal(t, "what follows them", kind, pingResponse)
+		return lastID
+	}
+	c.send(rawPacket(0x40, receiveExactly(limit)))
+	receiveExactly(1)
+}

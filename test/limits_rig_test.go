@@ -71,7 +71,10 @@ func will(topic string, payloadBytes int) string {
 }
 
 // send leaves it to the answer, or the lack of one, to tell whether the node has hung up meanwhile.
-func (c *rawClient) send(packet string) { _, _ = io.WriteString(c, packet) }
+func (c *rawClient) send(packet string) {
+	_ = c.SetDeadline(time.Now().Add(patience))
+	_, _ = io.WriteString(c, packet)
+}
 
 // next returns a packet's type and body, or zero if the node has hung up.
 func (c *rawClient) next() (kind byte, body []byte) {

@@ -228,6 +228,15 @@ func TestInputPastALimitIsRefused(t *testing.T) {
 	contains(t, refusal(t, Options{Table: File{"input", endless{}}}), "limit of 64 MiB")
 }
 
+func TestInputAtALimitIsTaken(t *testing.T) {
+	accepted(t, csv("name\nr1"+strings.Repeat(",", maxColumns-1)))
+	rules := func(count int) Options {
+		return mosquitto("r1:"+pbkdf2Hash, "user r1\n"+strings.Repeat("topic a\n", count))
+	}
+	accepted(t, rules(maxRules))
+	contains(t, refusal(t, rules(5*maxRules)), "line 1000002", "limit of 1000000")
+}
+
 func BenchmarkRead(b *testing.B) {
 	for _, count := range []int{10_000, maxDevices} {
 		table := "name,site,role,allow,model\n" + numbered("r%[1]d,oslo,routers,net/r%[1]d/#,x\n", count)

@@ -1,0 +1,91 @@
+package auth
+
+import (
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+
+	"weir/internal/registry"
+)
+
+func TestSignedTokenWorksUpToItsSize(t *testing.T) {
+	r, key := newRig(t, "hub"), newKey(t)
+	public, err := x509.MarshalPKIXPublicKey(key.Public())
+	must(t, err)
+	r.add("r1", Proof{Kind: ProofTokenKey, PublicKey: pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: public})})
+	padded := func(bytes int) string {
+		claims := jwt.MapClaims{"sub": "r1", "aud": "hub", "device_id": r.device("r1").ID, "exp": time.Now().Add(time.Hour).Unix(), "note": strings.Repeat("x", bytes)}
+		text, err := jwt.NewWithClaims(jwt.SigningMethodES256, claims).SignedString(key)
+		must(t, err)
+		return text
+	}
+	room := (maxTokenBytes - 1 - len(padded(0))) * 3 / 4 // for base64
+	r.accepts(password("r1", padded(room)))
+	r.refuses(password("r1", padded(room+6)), ErrWrongPassword)
+	r.refuses(password("r1", padded(60_000)), ErrWrongPassword)
+}
+
+func TestChainWorksUpToItsLength(t *testing.T) {
+	r := newRig(t, "hub")
+	root := r.addIssuer("")
+	r.add("r1", fromFactory)
+	chainOf := func(length int) Claim {
+		signers := []*signer{root}
+		for i := range length {
+			signers = append(signers, sign(t, signers[i], "r1", x509.Certificate{IsCA: i < length-1}))
+		}
+		slices.Reverse(signers)
+		return chain(signers[:length]...)
+	}
+	r.accepts(chainOf(maxChainLength))
+	r.refuses(chainOf(maxChainLength+1), ErrWrongCertificate)
+	r.refuses(chainOf(200), ErrWrongCertificate)
+}
+
+func TestIssuerIsTakenUpToItsSize(t *testing.T) {
+	const limitBytes = 32 << 10
+	r, root := newRig(t, "hub"), sign(t, nil, "root", x509.Certificate{IsCA: true}).Raw
+	add := func(name string, bytes int) error {
+		return r.registry.AddIssuer(registry.Issuer{Name: name, Certificates: slices.Repeat([][]byte{root}, bytes/len(root))})
+	}
+	must(t, add("largest", limitBytes))
+	wantError(t, add("larger", 100*limitBytes), registry.ErrInvalid)
+}
+
+// BenchmarkLimits fails as a test would. It reports the memory of the remembered passwords, whose hashes it only counts.
+func BenchmarkLimits(b *testing.B) {
+	for b.Loop() {
+		p, hashes := newPasswords(), 0
+		p.matches = func(string, []byte) (bool, error) {
+			hashes++
+			return true, nil
+		}
+		logIn := func(devices int) (hashed int) {
+			hashes = 0
+			for i := range devices {
+				if right, err := p.verify(b.Context(), "", registry.Credential{ID: fmt.Sprint(i)}, password("", "chosen")); !right {
+					b.Fatalf("device %d is refused: %v", i, err)
+				}
+			}
+			return hashes
+		}
+		if first, again := logIn(maxRemembered), logIn(maxRemembered); first != maxRemembered || again != 0 {
+			b.Errorf("at the limit, %d were hashed, and then %d again", first, again)
+		}
+		if logIn(5 * maxRemembered); len(p.verdicts) != maxRemembered {
+			b.Errorf("far above the limit, %d are remembered", len(p.verdicts))
+		}
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		b.ReportMetric(float64(stats.HeapAlloc)/1e6, "heap-MB")
+		runtime.KeepAlive(p)
+	}
+}

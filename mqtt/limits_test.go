@@ -1,0 +1,58 @@
+package mqtt
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"runtime"
+	"testing"
+
+	"weir/internal/lean"
+	"weir/internal/registry"
+)
+
+func liveBytes() uint64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return stats.HeapAlloc + stats.StackInuse
+}
+
+// BenchmarkLimits fails as a test would. Its connections are pipes, since few machines let a process open
+// so many sockets, and the memory that it reports is that of both their ends.
+func BenchmarkLimits(b *testing.B) {
+	for b.Loop() {
+		key, err := registry.LoadKey(b.TempDir())
+		check(b, err)
+		r := &rig{t: b, dir: b.TempDir(), key: key}
+		r.start()
+		connect := func(i int) (*lean.Conn, error) {
+			ours, theirs := net.Pipe()
+			go r.ServeConn(theirs, r.directory.Anonymous())
+			return lean.Login(ours, lean.Target{}, fmt.Sprint("device-", i), false)
+		}
+		conns := make([]*lean.Conn, defaultConnections)
+		for i := range conns {
+			conns[i], err = connect(i)
+			check(b, err)
+		}
+		b.ReportMetric(float64(liveBytes())/1e6, "MB")
+		goroutines := runtime.NumGoroutine()
+		for i := range 3 * defaultConnections {
+			_, err := connect(defaultConnections + i)
+			equal(b, "one too many is refused", err != nil, true)
+		}
+		// Memory would not tell, since a closed pipe stays until its deadline.
+		equal(b, "the refused ones are gone", runtime.NumGoroutine() < goroutines+goroutines/100, true)
+		conns[0], err = connect(0) // a takeover
+		check(b, err)
+		for _, c := range conns {
+			c.Publish("up", []byte("1"))
+			check(b, c.Flush())
+		}
+		for _, c := range conns {
+			check(b, errors.Join(c.AwaitAck(), c.Disconnect()))
+		}
+		r.stop()
+	}
+}
