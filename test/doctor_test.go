@@ -144,9 +144,9 @@ func TestDoctorFindsDamageAndCertificatesThatRunOut(t *testing.T) {
 	for _, path := range files {
 		check(t, os.WriteFile(path, []byte(strings.ReplaceAll(loaded(t, path), "the-only-event", "the-lost-event")), 0o600))
 	}
-	n.doctor(t).finds("certificates", "failure", "expired 1h").finds("log", "failure", "are damaged")
+	n.doctor(t).finds("certificates", "failure", "expired 1h").finds("log", "failure", "the disk has lost")
 	n.serve()
-	n.doctor(t).finds("log", "failure", "are damaged")
+	n.doctor(t).finds("log", "failure", "the disk has lost")
 }
 
 func TestDoctorFailsWhenItCannotReadTheLogOfACrashedNode(t *testing.T) {

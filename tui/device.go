@@ -62,17 +62,17 @@ func (s *deviceScreen) describeActivity(f *facts) {
 		f.add("state", uneasy, "unknown, since its site does not answer")
 		return
 	case d.State == client.DeviceOnline:
-		f.add("state", good, "online, with "+counted(d.Connections, "connection"))
+		f.add("state", good, "online, with "+units.Quantity(d.Connections, "connection"))
 	case d.SeenSeconds != nil:
 		f.add("state", plain, "offline, last seen "+age(*d.SeenSeconds)+" ago")
 	default:
 		f.add("state", plain, "offline, and not seen since its node started")
 	}
-	if f.add("published", plain, counted(d.Events, "event")+" since its node started"); d.Throttled {
+	if f.add("published", plain, units.Quantity(d.Events, "event")+" since its node started"); d.Throttled {
 		f.add("throttled", uneasy, "a quota of its own or of its tenant holds it back")
 	}
 	if r := d.LastRefusal; r != nil {
-		f.add("refused", uneasy, fmt.Sprintf("to %s, %s ago; %s in all", strings.Replace(r.Attempt, "login", "log in", 1), age(r.AgeSeconds), counted(d.Refusals, "refusal")))
+		f.add("refused", uneasy, fmt.Sprintf("to %s, %s ago; %s in all", strings.Replace(r.Attempt, "login", "log in", 1), age(r.AgeSeconds), units.Quantity(d.Refusals, "refusal")))
 		f.add("because", uneasy, r.Reason)
 	}
 }

@@ -187,7 +187,7 @@ func (s *devicesScreen) draw(width, height int) []line {
 	if len(s.rows) == 0 {
 		return lines
 	}
-	summary := counted(s.page.Matched, "device")
+	summary := units.Quantity(s.page.Matched, "device")
 	if pages := (s.page.Matched + s.pageSize() - 1) / s.pageSize(); pages > 1 {
 		summary = fmt.Sprintf("page %d of %s, %s", len(s.pages)+1, units.Count(pages), summary)
 	}
@@ -204,7 +204,7 @@ func (m *model) disconnect(d client.DeviceActivity) {
 	name := qualified(d.Tenant, d.Name)
 	m.confirm("Disconnect "+name+" at "+d.Site+"?", "Its MQTT connections end and its will is sent. It may connect again.", func(ctx context.Context) (string, error) {
 		ended, err := m.in(d.Tenant, d.Site).DisconnectDevice(ctx, d.Name)
-		return "ended " + counted(ended.Connections, "connection") + " of " + name, err
+		return "ended " + units.Quantity(ended.Connections, "connection") + " of " + name, err
 	})
 }
 

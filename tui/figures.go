@@ -38,13 +38,6 @@ func rate(perSecond float64) string {
 
 func whole(n float64) string { return units.Count(int64(n)) }
 
-func counted[N int | uint64](n N, thing string) string {
-	if n == 1 {
-		return "1 " + thing
-	}
-	return units.Count(n) + " " + thing + "s"
-}
-
 // count is faint for zero, so that the eye finds what is not.
 func count[N int | uint64](t tone, n N) line {
 	if n == 0 {

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"weir/internal/units"
 )
 
 const (
@@ -52,7 +54,7 @@ func (m *model) titleLine() line {
 	case n.heard.IsZero():
 		return join(title, faint.say("connecting"))
 	case troubles > 0:
-		verdict = bad.say("▲ " + counted(troubles, "warning"))
+		verdict = bad.say("▲ " + units.Quantity(troubles, "warning"))
 	case slices.ContainsFunc(m.members(), (*member).down): // a node gives a link some seconds before it warns
 		verdict = uneasy.say("▲ a link is down")
 	}

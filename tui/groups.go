@@ -172,7 +172,7 @@ func (s *groupScreen) draw(width, height int) []line {
 func (m *model) redrive(g client.Group) {
 	m.confirm("Redrive the dead letters of "+groupName(g)+"?", "All of them go back to this group, and to no other.", func(ctx context.Context) (string, error) {
 		sent, err := m.in(g.Tenant, "").RedriveGroup(ctx, g.Name)
-		return "sent " + counted(sent.Redriven, "dead letter") + " back to " + groupName(g), err
+		return "sent " + units.Quantity(sent.Redriven, "dead letter") + " back to " + groupName(g), err
 	})
 }
 

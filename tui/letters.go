@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"weir/internal/units"
 	"weir/node/api/client"
 )
 
@@ -88,9 +89,9 @@ func (s *lettersScreen) draw(width, height int) []line {
 		f.add("published", plain, property(&e.Event, "weir-dead-time")+" by "+e.Device+" at "+property(&e.Event, "weir-dead-site"))
 		return slices.Concat([]line{rule("Letter", nil, width)}, f.lines, []line{nil}, payloadLines(e, width))
 	})
-	summary := counted(len(s.all), "letter")
+	summary := units.Quantity(len(s.all), "letter")
 	if uint64(len(s.all)) < s.group.Dead {
-		summary = "the oldest " + counted(len(s.all), "letter") + " of " + count(plain, s.group.Dead).String()
+		summary = "the oldest " + units.Quantity(len(s.all), "letter") + " of " + count(plain, s.group.Dead).String()
 	}
 	return append(fill(lines, height-1), faint.say(summary).right(width))
 }

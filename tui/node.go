@@ -41,11 +41,11 @@ func (m *model) describeNode(n *member, width, height int) []line {
 	n.describeLink(&f)
 	n.describeReport(&f)
 	if st := &m.nodes[0].status; n.name == st.Name {
-		f.add("log", plain, counted(st.Store.Events, "event"))
+		f.add("log", plain, units.Quantity(st.Store.Events, "event"))
 		f.add("held by", plain, st.Store.HeldBy)
-		f.add("MQTT", plain, fmt.Sprintf("%s, %s, %s", counted(st.MQTT.Sessions, "session"), counted(st.MQTT.Subscriptions, "subscription"), counted(st.MQTT.Retained, "retained value")))
+		f.add("MQTT", plain, fmt.Sprintf("%s, %s, %s", units.Quantity(st.MQTT.Sessions, "session"), units.Quantity(st.MQTT.Subscriptions, "subscription"), units.Quantity(st.MQTT.Retained, "retained value")))
 		if k := &st.Kafka; st.Listeners.Kafka != "" || st.Listeners.KafkaTLS != "" {
-			f.add("Kafka", plain, fmt.Sprintf("%s, %s produced, %s fetched", counted(k.Connections, "connection"), counted(k.Produced, "record"), units.Count(k.Fetched)))
+			f.add("Kafka", plain, fmt.Sprintf("%s, %s produced, %s fetched", units.Quantity(k.Connections, "connection"), units.Quantity(k.Produced, "record"), units.Count(k.Fetched)))
 		}
 	}
 	rates, left := m.rates(n), min(height-len(f.lines)-1, maxChartHeight)
@@ -83,13 +83,13 @@ func (n *member) describeLink(f *facts) {
 	}
 	b := n.backlog()
 	if n.waiting() {
-		f.add("backlog", uneasy, fmt.Sprintf("%s events in %s, the oldest for %s", n.backlogCell(), units.Size(b.Bytes), n.oldestCell()))
+		f.add("backlog", uneasy, fmt.Sprintf("%s in %s, the oldest for %s", n.reported(uneasy, units.Quantity(b.Events, "event")), units.Size(b.Bytes), n.oldestCell()))
 	}
 	if left := n.catchUpCell(); left[0] != none[0] {
 		f.add("caught up in", good, left.String())
 	}
 	if b.LostEvents > 0 {
-		f.add("lost", bad, counted(b.LostEvents, "event")+" could not cross")
+		f.add("lost", bad, units.Quantity(b.LostEvents, "event")+" could not cross")
 	}
 }
 
@@ -111,7 +111,7 @@ func (n *member) describeReport(f *facts) {
 		f.add("twin", bad, "none is in step")
 	}
 	if r.DroppedEvents > 0 {
-		f.add("dropped", bad, counted(r.DroppedEvents, "event"))
+		f.add("dropped", bad, units.Quantity(r.DroppedEvents, "event"))
 	}
 	if r.UnrepairedEvents > 0 {
 		f.add("damage", bad, describeDamage(r.Damage))
@@ -121,5 +121,5 @@ func (n *member) describeReport(f *facts) {
 }
 
 func describeDamage(d client.Damage) string {
-	return fmt.Sprintf("%s damaged, %s repaired, %s still missing", counted(d.DamagedEvents, "event"), units.Count(d.RepairedEvents), units.Count(d.UnrepairedEvents))
+	return fmt.Sprintf("%s damaged, %s repaired, %s still missing", units.Quantity(d.DamagedEvents, "event"), units.Count(d.RepairedEvents), units.Count(d.UnrepairedEvents))
 }

@@ -79,7 +79,7 @@ func (o *overview) verdict(members []*member, width, height int) (lines []line) 
 	for i, w := range warnings {
 		next := w.lines(width)
 		if rest := len(warnings) - i; i > 0 && len(lines)+len(next)+min(rest-1, 1) > height {
-			return append(lines, join(plain.say("  and "+counted(rest, "more warning")+": press "), accent.say("7")))
+			return append(lines, join(plain.say("  and "+units.Quantity(rest, "more warning")+": press "), accent.say("7")))
 		}
 		lines = append(lines, next...)
 	}
@@ -91,7 +91,7 @@ func (o *overview) verdict(members []*member, width, height int) (lines []line) 
 			}
 		}
 		lines = append(lines, faint.say(fmt.Sprintf("  %s connected. %s holds %s, in %s of %s.",
-			counted(clients, "client"), st.Name, counted(st.Store.Events, "event"), units.Size(st.Store.DiskUsedBytes), units.Size(st.Store.MaxDiskBytes))))
+			units.Quantity(clients, "client"), st.Name, units.Quantity(st.Store.Events, "event"), units.Size(st.Store.DiskUsedBytes), units.Size(st.Store.MaxDiskBytes))))
 	}
 	return lines
 }
@@ -116,7 +116,7 @@ func timeLeft(members []*member) line {
 
 // drawNodes gives up the tree if it does not fit, so that what is wrong is never below the fold.
 func (o *overview) drawNodes(members []*member, width, height int) []line {
-	note := counted(len(members), "node")
+	note := units.Quantity(len(members), "node")
 	if down := len(slices.DeleteFunc(slices.Clone(members), func(n *member) bool { return !n.down() && (n.seen != nil || !n.stale) })); down > 0 {
 		note += fmt.Sprintf(", %d cut off", down)
 	}

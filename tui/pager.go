@@ -1,6 +1,10 @@
 package tui
 
-import "slices"
+import (
+	"slices"
+
+	"weir/internal/units"
+)
 
 // pager scrolls text that may be taller than the screen.
 type pager struct{ top, height, length int }
@@ -16,7 +20,7 @@ func (p *pager) show(lines []line, height int) []line {
 	p.top = max(min(p.top, len(lines)-p.height), 0)
 	more := "↑ the rest is above"
 	if below := len(lines) - p.top - p.height; below > 0 {
-		more = "↓ " + counted(below, "more line")
+		more = "↓ " + units.Quantity(below, "more line")
 	}
 	return append(slices.Clone(lines[p.top:p.top+p.height]), faint.say(more))
 }

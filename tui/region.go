@@ -29,7 +29,7 @@ func (m *model) drawRegion(width, height int) []line {
 		{name: "SITES", figure: true, cell: func(n client.RegionNode) line { return plain.say(units.Count(n.Sites)) }},
 		{name: "TO EXPORT", figure: true, cell: func(n client.RegionNode) line { return count(plain, n.BacklogEvents) }},
 	}}
-	note := faint.say(counted(len(r.Nodes), "node") + " in front of JetStream")
+	note := faint.say(units.Quantity(len(r.Nodes), "node") + " in front of JetStream")
 	if r.Problem != "" {
 		note = bad.say("JetStream is failing")
 	}

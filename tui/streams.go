@@ -91,7 +91,7 @@ func (s *streamsScreen) draw(width, height int) []line {
 func describeStream(s client.Stream, width int) []line {
 	f := facts{width: width}
 	f.add("captures", plain, captures(s).String())
-	f.add("holds", plain, counted(s.Events, "event")+" in "+units.Size(s.Bytes))
+	f.add("holds", plain, units.Quantity(s.Events, "event")+" in "+units.Size(s.Bytes))
 	f.add("partitions", plain, fmt.Sprint(s.Partitions, ", by ", s.Key))
 	f.add("replication", plain, s.Replication+", at "+s.Priority+" priority")
 	f.add("when full", plain, s.WhenFull)

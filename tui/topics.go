@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"weir/internal/units"
 	"weir/node/api/client"
 )
 
@@ -157,7 +158,7 @@ func (s *topicsScreen) bindings() []binding {
 }
 
 func (s *topicsScreen) draw(width, height int) []line {
-	summary := fmt.Sprintf("the newest %s, over %s", counted(s.tree.Events, "event"), age(s.tree.SpanSeconds))
+	summary := fmt.Sprintf("the newest %s, over %s", units.Quantity(s.tree.Events, "event"), age(s.tree.SpanSeconds))
 	if s.tree.Omitted > 0 {
 		summary = count(plain, s.tree.Omitted).String() + " more branches: use the filter; " + summary
 	}

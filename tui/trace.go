@@ -1,6 +1,10 @@
 package tui
 
-import "slices"
+import (
+	"slices"
+
+	"weir/internal/units"
+)
 
 // trace is the numbers of one topic at one site, since a line through several would mean nothing.
 // It keeps its own points, because a busy tail forgets an event within seconds.
@@ -50,6 +54,6 @@ func (t *trace) draw(width, height int) []line {
 		return []line{rule(t.field, faint.say("is no longer in "+t.topic), width)}
 	}
 	heading := rule(t.field, join(plain.say(number(values.last())), faint.say("  "+t.topic)), width)
-	axis := apart(faint.say(first), faint.say(counted(len(values), "event")+", to "+last), width)
+	axis := apart(faint.say(first), faint.say(units.Quantity(len(values), "event")+", to "+last), width)
 	return slices.Concat([]line{heading}, plot(values, width, height-2), []line{axis})
 }

@@ -40,13 +40,6 @@ func sizeCell(bytes *int64) string {
 	return units.Size(*bytes)
 }
 
-func describeEvents(count uint64) string {
-	if count == 1 {
-		return "1 event"
-	}
-	return units.Count(count) + " events"
-}
-
 func describePath(transport string, rttSeconds float64) string {
 	if transport == "" {
 		return "-"
@@ -89,16 +82,9 @@ func describeDisk(used, limit int64, full bool, untilFullSeconds *float64) strin
 
 func describeDamage(d client.Damage, lostChanges uint64) string {
 	n := units.Count[uint64]
-	text := fmt.Sprintf("%s damaged, %s repaired, %s still missing", quantity(d.DamagedEvents, "event"), n(d.RepairedEvents), n(d.UnrepairedEvents))
+	text := fmt.Sprintf("%s damaged, %s repaired, %s still missing", units.Quantity(d.DamagedEvents, "event"), n(d.RepairedEvents), n(d.UnrepairedEvents))
 	if lostChanges > 0 {
-		text += "; " + quantity(lostChanges, "change") + " of state lost"
+		text += "; " + units.Quantity(lostChanges, "change") + " of state lost"
 	}
 	return text
-}
-
-func quantity[N int | uint64](n N, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return units.Count(n) + " " + noun + "s"
 }

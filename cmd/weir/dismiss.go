@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"weir/internal/units"
 	"weir/node/api/client"
 )
 
@@ -24,9 +25,9 @@ func describeDismissal(t *table, d client.Dismissal) {
 	if d.DismissedChanges == 0 {
 		t.row("there is no loss of state to dismiss")
 	} else {
-		t.row("dismissed the loss of " + quantity(d.DismissedChanges, "change") + " of state")
+		t.row("dismissed the loss of " + units.Quantity(d.DismissedChanges, "change") + " of state")
 	}
 	if d.UnrepairedEvents > 0 {
-		t.row("the warning of " + quantity(d.UnrepairedEvents, "lost event") + " stays until repair or retention ends it")
+		t.row("the warning of " + units.Quantity(d.UnrepairedEvents, "lost event") + " stays until repair or retention ends it")
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"weir/internal/inventory"
+	"weir/internal/units"
 	"weir/node/api/client"
 )
 
@@ -72,7 +73,7 @@ func (r importResult) with(kind login) int {
 
 // printProblems returns the command's error.
 func (im *importer) printProblems(inv *inventory.Inventory) error {
-	failed := fmt.Errorf("nothing was imported, because of %s", quantity(inv.ProblemCount, "problem"))
+	failed := fmt.Errorf("nothing was imported, because of %s", units.Quantity(inv.ProblemCount, "problem"))
 	if inv.ProblemCount > len(inv.Problems()) {
 		failed = fmt.Errorf("%w; the first %d are shown", failed, len(inv.Problems()))
 	}
@@ -96,9 +97,9 @@ func (im *importer) handOver(ctx context.Context, c *client.Client, result impor
 	} else if im.dryRun || im.asJSON {
 		err = show(im.asJSON, result, describeImport)
 	}
-	summary := "imported " + quantity(result.Added, "device")
+	summary := "imported " + units.Quantity(result.Added, "device")
 	if im.dryRun {
-		summary = "dry run: would import " + quantity(result.Added, "device")
+		summary = "dry run: would import " + units.Quantity(result.Added, "device")
 	}
 	if result.Skipped > 0 {
 		summary += fmt.Sprintf(", and skipped %d that existed", result.Skipped)

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"weir/internal/inventory"
+	"weir/internal/units"
 	"weir/node/api/client"
 )
 
@@ -52,16 +53,16 @@ func passwordRows(result importResult) [][]string {
 func noteGenerated(count int) {
 	out, outErr := os.Stdout.Stat()
 	if null, err := os.Stat(os.DevNull); err == nil && outErr == nil && os.SameFile(out, null) {
-		note("warning: %s went to %s\n`weir device rotate NAME` and `weir device config NAME` issue another", quantity(count, "generated password"), os.DevNull)
+		note("warning: %s went to %s\n`weir device rotate NAME` and `weir device config NAME` issue another", units.Quantity(count, "generated password"), os.DevNull)
 		return
 	}
-	note("keep the output, which has %s: it cannot be shown again", quantity(count, "generated password"))
+	note("keep the output, which has %s: it cannot be shown again", units.Quantity(count, "generated password"))
 }
 
 // undoImport revokes what was added, so that no device is left with a password that nobody knows.
 func undoImport(ctx context.Context, c *client.Client, result importResult, cause error) error {
 	cause = fmt.Errorf("cannot write the generated passwords: %w", cause)
-	note("%v\nrevoking the %s that this import added", cause, quantity(result.Added, "device"))
+	note("%v\nrevoking the %s that this import added", cause, units.Quantity(result.Added, "device"))
 	revoking, going := errgroup.WithContext(ctx)
 	revoking.SetLimit(16) // each waits a moment for its site
 	for _, d := range result.Devices {

@@ -66,7 +66,7 @@ func describeNode(t *table, n client.Node) {
 		if l.MaxRate > 0 {
 			t.row("cap", units.Size(l.MaxRate)+"/s")
 		}
-		t.row("carried", describeEvents(l.Events)+" in "+units.Size(int64(l.Bytes)))
+		t.row("carried", units.Quantity(l.Events, "event")+" in "+units.Size(int64(l.Bytes)))
 		t.row("to send", describeBacklog(l.Outbound))
 		t.row("to come", describeInbound(*l))
 	}
@@ -79,7 +79,7 @@ func describeReport(t *table, r *client.Report) {
 	t.row("reported", span(r.AgeSeconds)+" ago")
 	t.row("clients", units.Count(r.Connected))
 	t.row("disk", describeDisk(r.DiskUsedBytes, r.MaxDiskBytes, r.Full, r.UntilFullSeconds))
-	t.row("clients lost", describeEvents(r.DroppedEvents))
+	t.row("clients lost", units.Quantity(r.DroppedEvents, "event"))
 	if r.DamagedEvents > 0 {
 		t.row("damage", describeDamage(r.Damage, 0))
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"weir/internal/units"
 	"weir/node/api/client"
 )
 
@@ -34,7 +35,7 @@ func newRead(t *target) *cobra.Command {
 			err = nil // the only way that following ends
 		}
 		if r.unrepaired > 0 {
-			err = errors.Join(err, fmt.Errorf("the disk has lost %s that may be of this stream, so the output may be incomplete\n`weir status` says what has been repaired since", quantity(r.unrepaired, "event")))
+			err = errors.Join(err, fmt.Errorf("the disk has lost %s that may be of this stream, so the output may be incomplete\n`weir status` says what has been repaired since", units.Quantity(r.unrepaired, "event")))
 		}
 		return errors.Join(err, r.out.Flush())
 	})
@@ -61,13 +62,13 @@ func (r *reading) take(line *client.Line) error {
 
 func (r *reading) noteMissed(m *client.Missed) {
 	if m.Expired > 0 {
-		note("passed over %s that retention had freed", quantity(m.Expired, "event"))
+		note("passed over %s that retention had freed", units.Quantity(m.Expired, "event"))
 	}
 	if m.Repaired > 0 {
-		note("passed over %s: repaired, and so later in the log and marked late", quantity(m.Repaired, "damaged event"))
+		note("passed over %s: repaired, and so later in the log and marked late", units.Quantity(m.Repaired, "damaged event"))
 	}
 	if m.Damaged > m.Repaired {
 		r.unrepaired += m.Damaged - m.Repaired
-		note("passed over %s", quantity(m.Damaged-m.Repaired, "damaged event"))
+		note("passed over %s", units.Quantity(m.Damaged-m.Repaired, "damaged event"))
 	}
 }

@@ -32,7 +32,7 @@ func describeSelf(t *table, s client.Status) {
 	t.row("node", fmt.Sprintf("%s, weir %s, up %s", s.Name, s.Version, span(s.UptimeSeconds)))
 	t.row("ports", fmt.Sprintf("mqtt-tls %s, mqtt %s, mesh %s, api %s, enrol %s, kafka-tls %s, kafka %s",
 		cmp.Or(l.MQTTTLS, "off"), cmp.Or(l.MQTT, "off"), cmp.Or(l.Mesh, "off"), cmp.Or(l.API, "off"), cmp.Or(l.Enrol, "off"), cmp.Or(l.KafkaTLS, "off"), cmp.Or(l.Kafka, "off")))
-	t.row("store", fmt.Sprintf("%s in %s", describeEvents(s.Store.Events), describeDisk(s.Store.DiskUsedBytes, s.Store.MaxDiskBytes, s.Store.Full, s.Store.UntilFullSeconds)))
+	t.row("store", fmt.Sprintf("%s in %s", units.Quantity(s.Store.Events, "event"), describeDisk(s.Store.DiskUsedBytes, s.Store.MaxDiskBytes, s.Store.Full, s.Store.UntilFullSeconds)))
 	if s.Store.DamagedEvents+s.Store.DamagedChanges > 0 {
 		t.row("damage", describeDamage(s.Store.Damage, s.Store.DamagedChanges))
 	}

@@ -13,7 +13,7 @@ func describeRegion(t *table, r *client.Region) {
 		return
 	}
 	t.row()
-	t.row("jetstream", fmt.Sprintf("%s, %s exported by this node", r.JetStream, describeEvents(r.ExportedEvents)))
+	t.row("jetstream", fmt.Sprintf("%s, %s exported by this node", r.JetStream, units.Quantity(r.ExportedEvents, "event")))
 	t.row()
 	t.row("REGION NODE", "STATE", "SITES", "TO EXPORT", "ADDRESSES")
 	for _, n := range r.Nodes {

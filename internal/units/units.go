@@ -53,6 +53,14 @@ func Size(bytes int64) string { return humanize.Bytes(uint64(max(bytes, 0))) }
 // Count writes a number with thousands separators.
 func Count[T int | int64 | uint64](n T) string { return humanize.Comma(int64(n)) }
 
+// Quantity is a count with its noun, whose plural takes an s.
+func Quantity[T int | int64 | uint64](n T, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return Count(n) + " " + noun + "s"
+}
+
 const day = 24 * time.Hour
 
 var days = regexp.MustCompile(`^([0-9]{1,5}(?:\.[0-9]+)?)d`)

@@ -51,3 +51,11 @@ func TestRatesAreReadInBitsOrBytesButNeverGuessed(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyOneIsInTheSingular(t *testing.T) {
+	for count, want := range map[int]string{0: "0 events", 1: "1 event", 1001: "1,001 events"} {
+		if got := Quantity(count, "event"); got != want {
+			t.Errorf("%d is %q, want %q", count, got, want)
+		}
+	}
+}

@@ -57,11 +57,4 @@ func some(names []string) string {
 	return strings.Join(names, ", ")
 }
 
-func events(count uint64) string { return counted(count, "event") }
-
-func counted(count uint64, noun string) string {
-	if count == 1 {
-		return "1 " + noun
-	}
-	return units.Count(count) + " " + noun + "s"
-}
+func events(count uint64) string { return units.Quantity(count, "event") }

@@ -82,7 +82,7 @@ func (w *warnings) aboutRegion(r *mesh.RegionStatus) {
 	w.add(r.Export.SetAside > 0, "jetstream_set_aside", "fetch them from the object store weir-aside, and raise max_payload on the NATS servers",
 		"%s went to JetStream as a notice only, being too large for a message", events(r.Export.SetAside))
 	w.add(r.Export.MissingCheckpoints > 0, "jetstream_purged", "purge only subjects under weir.; consumers can tell a repeat by its Weir-Id",
-		"JetStream was found purged of %s, so some events may be there twice", counted(r.Export.MissingCheckpoints, "checkpoint"))
+		"JetStream was found purged of %s, so some events may be there twice", units.Quantity(r.Export.MissingCheckpoints, "checkpoint"))
 	w.add(r.RefusedCommands > 0, "command_refused", "read them, with their reasons, on weir-refused.> in the stream weir-commands",
-		"this node has refused %s from JetStream", counted(r.RefusedCommands, "command"))
+		"this node has refused %s from JetStream", units.Quantity(r.RefusedCommands, "command"))
 }

@@ -179,12 +179,12 @@ func (r *report) checksums(ctx context.Context, check func(context.Context) (sto
 		r.failWith(err, "check the disk")
 	case found.Damaged+found.DamagedEdits > 0:
 		r.fail("the node runs without them, and `weir audit` names their lanes; "+replace+", or restore an older one",
-			"%s events and %s changes of state are damaged, and %s events are intact", units.Count(found.Damaged), units.Count(found.DamagedEdits), units.Count(found.Intact))
+			"the disk has lost %s and %s of state, and has %s intact", units.Quantity(found.Damaged, "event"), units.Quantity(found.DamagedEdits, "change"), units.Quantity(found.Intact, "event"))
 	case found.EarlierLosses > 0:
 		r.warn("if this is still the disk that lost them, "+replace,
-			"all %s events are intact, but %s events or changes of state were lost earlier", units.Count(found.Intact), units.Count(found.EarlierLosses))
+			"the log of %s is intact, but of events and changes of state the disk has lost %s earlier", units.Quantity(found.Intact, "event"), units.Count(found.EarlierLosses))
 	default:
-		r.ok("all %s events are intact", units.Count(found.Intact))
+		r.ok("the log of %s is intact", units.Quantity(found.Intact, "event"))
 	}
 	if len(found.DamagedFiles) > 0 {
 		r.warn("a start does without them, but the disk may be failing: "+replace, "these fail their checksums: %s", some(found.DamagedFiles))
