@@ -37,3 +37,16 @@ func TestImportsPointDown(t *testing.T) {
 		}
 	}
 }
+
+func TestBinaryHasNothingThatIsOnlyForTests(t *testing.T) {
+	t.Parallel()
+	listing := command(t, "go", "list", "-deps", "weir/cmd/weir").succeeds()
+	contains(t, listing, "weir/store\n")
+	for pkg := range strings.FieldsSeq(listing) {
+		for _, tree := range []string{"weir/internal/natstest", "weir/internal/testkit", "weir/test", "github.com/nats-io/nats-server"} {
+			if within(pkg, tree) {
+				t.Errorf("the binary imports %s", pkg)
+			}
+		}
+	}
+}
