@@ -86,12 +86,18 @@ func (b *Blame) judge(ctx context.Context, pos, head Pos) (verdict, error) {
 		e.Events -= min(e.Events, intact[e.Lane])
 		if explained += e.Events; e.Events > 0 && e.Lane.Stream == b.stream {
 			v.lost, v.suspect = v.lost+e.Events, posRange{min(v.suspect.from, e.From), max(v.suspect.to, e.To)}
-			own[e.Lane].maimed = append(own[e.Lane].maimed, e)
+			if c := own[e.Lane]; c != nil {
+				c.maimed = append(c.maimed, e)
+			} else {
+				v.unrepaired += e.Events
+			}
 		}
 	}
-	if v.unrepaired, err = b.store.countUncopied(ctx, own, g.end, head); err != nil {
+	uncopied, err := b.store.countUncopied(ctx, own, g.end, head)
+	if err != nil {
 		return verdict{}, err
 	}
+	v.unrepaired += uncopied
 	whole := posRange{g.start, g.end}
 	if all := v.damagedIn(whole); explained < all {
 		v.suspect, v.lost, v.unrepaired = whole, v.lost+all-explained, v.unrepaired+all-explained
@@ -102,6 +108,8 @@ func (b *Blame) judge(ctx context.Context, pos, head Pos) (verdict, error) {
 }
 
 // examine reads a generation for its damage, the count of each lane's intact events, and the numbers of the stream's.
+// It leaves out the numbers of a lane that came out of order. A summary that was made again may then have a loss
+// outside its range and another generation's inside, so that no copy proves anything.
 func (b *Blame) examine(ctx context.Context, g *sighting) (damage []posRange, intact map[Lane]uint64, own map[Lane]*census, _ error) {
 	gone, err := b.store.holesOf(g.generation)
 	if err != nil {
@@ -124,7 +132,9 @@ func (b *Blame) examine(ctx context.Context, g *sighting) (damage []posRange, in
 	err = b.store.eachIntact(g, func(rec *blockRecord) bool {
 		passTo(rec.Pos)
 		next, intact[rec.Lane] = rec.End(), intact[rec.Lane]+uint64(rec.Count)
-		if c := own[rec.Lane]; c != nil {
+		if rec.Late || rec.arrivals.late > 0 {
+			delete(own, rec.Lane)
+		} else if c := own[rec.Lane]; c != nil {
 			c.account(Range{rec.First, rec.EndSeq()})
 		}
 		return ctx.Err() == nil
