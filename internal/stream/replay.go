@@ -56,7 +56,48 @@ func (s *Service) OldestUnlapsed(id store.StreamID) (store.Pos, error) {
 		}
 		oldest = min(oldest, first.Pos)
 	}
+	// That search bisects, and so may pass events that a reader claims among lapsed ones.
+	for _, e := range s.store.Extents(func(lane store.Lane) bool { return lane.Stream == id }) {
+		if e.To = min(e.To, oldest); e.From >= e.To || s.store.Lapsed(ancient(e)) {
+			continue
+		}
+		if first, err := s.firstUnlapsed(e); err != nil {
+			return 0, fmt.Errorf("finding the oldest event of stream %q: %w", def.Name, err)
+		} else if first < e.To {
+			oldest = first
+		}
+	}
 	return oldest, nil
+}
+
+// ancient returns a block that covers an extent, and is lapsed only if nothing in that is claimed.
+func ancient(e store.Extent) *store.Block {
+	count := max(e.Len(), uint64(e.To-e.From))
+	return &store.Block{Header: store.Header{Lane: e.Lane, First: e.First, Count: int(count), Pos: e.From, Stored: math.MinInt64}}
+}
+
+// firstUnlapsed reads an extent's headers. It returns the extent's end if all of it has lapsed.
+func (s *Service) firstUnlapsed(e store.Extent) (store.Pos, error) {
+	var headers []store.Header
+	q := store.Query{From: e.From, To: e.To, Want: func(h *store.Header) bool {
+		if h.Lane == e.Lane {
+			headers = append(headers, *h)
+		}
+		return false
+	}}
+	for q.From < q.To {
+		page, err := s.store.Read(q)
+		if err != nil {
+			return 0, err
+		}
+		for _, h := range headers {
+			if !s.store.Lapsed(&store.Block{Header: h}) {
+				return h.Pos, nil
+			}
+		}
+		q.From, headers = page.Next, headers[:0]
+	}
+	return e.To, nil
 }
 
 func parseTime(text string) (time.Time, bool) {
