@@ -1,11 +1,14 @@
 package firmware
 
 import (
+	"crypto/sha256"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -18,6 +21,22 @@ type shelly struct {
 	config  shellyConfig
 	reboots int
 	refuses string
+	// password is the admin's, if it has one.
+	password string
+}
+
+var digestField = regexp.MustCompile(`(\w+)="?([^",]*)`)
+
+// admits checks a login by RFC 7616, with SHA-256.
+func (s *shelly) admits(r *http.Request) bool {
+	hash := func(parts ...string) string {
+		return fmt.Sprintf("%x", sha256.Sum256([]byte(strings.Join(parts, ":"))))
+	}
+	given := map[string]string{}
+	for _, field := range digestField.FindAllStringSubmatch(r.Header.Get("Authorization"), -1) {
+		given[field[1]] = field[2]
+	}
+	return s.password == "" || given["response"] == hash(hash("admin", "shelly", s.password), "1", given["nc"], given["cnonce"], "auth", hash("POST", "/rpc"))
 }
 
 type shellyConfig struct {
@@ -29,6 +48,11 @@ type shellyConfig struct {
 func (s *shelly) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if !s.admits(r) {
+		w.Header().Set("WWW-Authenticate", `Digest qop="auth", realm="shelly", nonce="1", algorithm=SHA-256`)
+		w.WriteHeader(http.StatusUnauthorized)
+		return
+	}
 	var call struct {
 		Method string
 		Params struct {
@@ -82,6 +106,21 @@ func TestShellyScriptSendsNoPasswordIfTheAuthorityIsRefused(t *testing.T) {
 	device.mu.Lock()
 	defer device.mu.Unlock()
 	equal(t, "settings", device.config, shellyConfig{})
+}
+
+func TestShellyScriptLogsInWithNoSecretAmongCurlsArguments(t *testing.T) {
+	device, address := startShelly(t, "")
+	password, arguments := "hidden"+strings.Join(awkward, ""), filepath.Join(t.TempDir(), "arguments")
+	device.mu.Lock()
+	device.password = password
+	device.mu.Unlock()
+	spy := "SHELLY_PASSWORD=" + quoteShell(password) + "\ncurl() { echo \"$@\" >>" + quoteShell(arguments) + `; command curl "$@"; }` + "\n"
+	run(t, spy+render(t, "shelly", withPassword(t, "hidden too")), "sh", "-s", address)
+	seen := read(t, arguments)
+	equal(t, "the arguments have the address and no secret", strings.Contains(seen, address) && !strings.Contains(seen, "hidden"), true)
+	device.mu.Lock()
+	defer device.mu.Unlock()
+	equal(t, "the password for weir", device.config.Pass, "hidden too")
 }
 
 // uci stands in for the real one, with a file for each option.
