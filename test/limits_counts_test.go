@@ -13,9 +13,9 @@ type countLimit struct {
 	had, limit int
 }
 
-// fill adds all that the limit allows, and requires that more are refused.
+// fill adds all that the limit allows, and requires that at least as many again are refused.
 func (l countLimit) fill(c caller) {
-	const tooMany = 5
+	tooMany := max(l.limit, 100)
 	for i := l.had; i < l.limit+tooMany && !c.t.Failed(); i++ {
 		r, what := c.send(l.route, strings.ReplaceAll(l.body, "NAME", fmt.Sprint("n", i))), fmt.Sprint(l.route, " number ", i+1)
 		if i < l.limit {

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	bin "encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"runtime/debug"
@@ -29,10 +30,20 @@ func (p *process) grewLittle(before, peak memory, maxMB float64) {
 	}
 }
 
-// capMemory fails the test if the node's memory grows by more than so much before the test ends.
+// unusedHeapMB allows for what Go maps and has not touched, or has given back: the kernel's limit counts both.
+const unusedHeapMB = 128
+
+// capMemory fails the test if the node's memory grows by more than so much before the test ends. Samples can miss
+// a peak, or a large allocation that is never touched, so the kernel also refuses the node much more than that.
 func (n *node) capMemory(maxGrowthMB float64) *node {
 	needsLinux(n.t)
 	n.status() // it has started in full
+	if !hasRaceDetector() {
+		mappedKiB, err := figureIn(n.Process.Pid, "status", "VmData")
+		check(n.t, err)
+		limit := fmt.Sprintf("--data=%.0f", mappedKiB*1024+(2*maxGrowthMB+unusedHeapMB)*1e6)
+		command(n.t, "prlimit", "--pid", fmt.Sprint(n.Process.Pid), limit).succeeds()
+	}
 	before, peak := n.memory(), n.peakMemory()
 	n.t.Cleanup(func() { n.grewLittle(before, peak(), maxGrowthMB) })
 	return n
