@@ -1,12 +1,14 @@
 package test
 
 import (
+	"errors"
 	"io/fs"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 
+	"weir/internal/registry"
 	"weir/store"
 )
 
@@ -53,5 +55,34 @@ func TestEveryTableOfStateIsInAnArchive(t *testing.T) {
 	}
 	for table, file := range missing {
 		t.Errorf("no archive has the table %q of %s: record one, as docs/contributing.md tells", table, file)
+	}
+}
+
+// A lost change can leave any record without those that it refers to. The registry has the node's own name, which it cannot do without.
+func TestNodeStartsWithoutAnyOneTableButTheRegistry(t *testing.T) {
+	t.Parallel()
+	check(t, holdNowhere())
+	for table := range declaredTables(t) {
+		if table == "registry" || strings.HasPrefix(string(table), "store.") {
+			continue
+		}
+		t.Run(string(table), func(t *testing.T) {
+			dir := filepath.Join(copyOf(t, "testdata/stored/format1.tar.gz").dir, "hub")
+			key, err := registry.LoadKey(filepath.Join(dir, "keys"))
+			check(t, err)
+			stored, err := store.Open(store.Options{Dir: filepath.Join(dir, "store"), Node: key.ID, MaxDisk: 128e6})
+			check(t, err)
+			var deletions []store.Change
+			for key := range stored.State(table) {
+				deletions = append(deletions, store.Change{Table: table, Key: key})
+			}
+			check(t, errors.Join(stored.Apply(deletions...), stored.Close()))
+			if len(deletions) > 0 {
+				hub := newNodeIn(t, dir, "--max-disk", "128MB", "--retention", "off")
+				hub.run("pub probe after").succeeds()
+				equal(t, "what it has stored since", hub.payloadsOn("probe"), "after\n")
+				hub.stop()
+			}
+		})
 	}
 }

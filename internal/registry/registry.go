@@ -163,8 +163,8 @@ func (r *Registry) establish(name string) error {
 
 func (r *Registry) checkOwner() error {
 	if r.ownRecord() == nil && len(r.records) > 0 {
-		return fmt.Errorf("the stored data belongs to a node with another key\n"+
-			"restore keys/%s from a backup, or start in an empty data directory", keyFile)
+		return fmt.Errorf("the stored data belongs to a node with another key, or the disk has lost this node's own record\n"+
+			"restore keys/%s, or after damage the whole node, from a backup, or start in an empty data directory", keyFile)
 	}
 	return nil
 }

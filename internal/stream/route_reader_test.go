@@ -228,3 +228,12 @@ func TestARouteIsFailingUntilItHasGoneAWhileWithoutAFailure(t *testing.T) {
 		equal(t, "later", n.RouteStats(def).Failing, false)
 	})
 }
+
+func TestAWindowThatHasOutlivedItsRouteIsDroppedAtTheNextStart(t *testing.T) {
+	n, key := newNode(t, "here"), windowKey{topic: "a"}
+	left := windows{open: map[windowKey]*window{key: {count: 1}}, changed: map[windowKey]struct{}{key: {}}}
+	check(t, n.store.Apply(left.edits("gone")...))
+	n.restart()
+	check(t, n.store.Apply())
+	equal(t, "the windows that are stored", len(maps.Collect(n.store.State(windowTable))), 0)
+}

@@ -32,11 +32,14 @@ func (s *Service) loadRoutes() error {
 	for key, value := range s.store.State(windowTable) {
 		owner, rest, _ := strings.Cut(key, "\x00")
 		w, err := decodeWindow(rest, value)
-		r := readers[routeKey(owner)]
-		if r == nil || err != nil {
-			return fmt.Errorf("reading a window of route %q: %w", owner, wire.ErrMalformed)
+		if r := readers[routeKey(owner)]; err == nil && r != nil {
+			r.keep(w)
+		} else if err == nil { // the disk has lost the change that closed it, and the route has gone since
+			err = s.store.Submit(store.Write{Changes: []store.Change{{Table: windowTable, Key: key}}})
 		}
-		r.keep(w)
+		if err != nil {
+			return fmt.Errorf("reading a window of route %q: %w", owner, err)
+		}
 	}
 	s.router.readers, s.router.patience = readers, routePatience
 	s.router.tables.Store(&routeTables{byKey: map[routeKey]*liveRoute{}, accepting: map[string]*routeTable{}})

@@ -23,6 +23,7 @@ func (s *Service) load() error {
 				groups[id].readDefinition(r)
 			case g == nil:
 				orphans = append(orphans, store.Change{Table: table, Key: key})
+				continue
 			case table == progressTable:
 				g.readProgress(r)
 			case table == delayTable:
