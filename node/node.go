@@ -109,7 +109,10 @@ func (n *Node) openStore() (err error) {
 		return err
 	}
 	n.parts.Log, n.parts.Origins = n.log, c.AllowOrigins
-	n.parts.Store, err = store.Open(store.Options{Dir: filepath.Join(c.DataDir, backup.StoreDir), Node: n.key.ID, MaxDisk: c.MaxDiskBytes, MaxAge: c.Retention, Log: n.log})
+	n.parts.Store, err = store.Open(store.Options{
+		Dir: filepath.Join(c.DataDir, backup.StoreDir), Node: n.key.ID, MaxDisk: c.MaxDiskBytes, MaxAge: c.Retention,
+		Progress: slices.Concat(stream.ProgressTables(), group.ProgressTables()), Log: n.log,
+	})
 	if err == nil {
 		n.undo = append(n.undo, n.parts.Store.Close)
 	}

@@ -3,6 +3,7 @@ package store
 import (
 	"bytes"
 	"io/fs"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -105,6 +106,23 @@ func TestADamagedEditIsCountedOnce(t *testing.T) {
 	s = reopen(t, openStore(t, Options{Dir: s.dir}))
 	if got := stateOf(s); len(got) != 2 || got["b"] != "" || s.Stats().DamagedEdits != 1 {
 		t.Errorf("%d keys remain; %+v", len(got), s.Stats())
+	}
+}
+
+func TestProgressStopsAtALostEditAndOtherStateGoesOn(t *testing.T) {
+	s := openStore(t, Options{})
+	for n, value := range []string{"before", "lost", "after"} {
+		check(t, s.Apply(Change{"t", "position", []byte(value)}, Change{"other", value, noise(n, 2000)}))
+	}
+	check(t, s.Close())
+	flipIn(t, largest(t, s.dir, ".vlog"), noise(1, 2000))
+	s = openStore(t, Options{Dir: s.dir, Progress: []Table{"t"}})
+	if got, others := stateOf(s), maps.Collect(s.State("other")); got["position"] != "before" || others["after"] == nil {
+		t.Fatalf("the position is %q, with %d other records", got["position"], len(others))
+	}
+	check(t, s.Apply(Change{"t", "position", []byte("since")}))
+	if got := stateOf(openStore(t, Options{Dir: crashImage(t, s), Progress: []Table{"t"}})); got["position"] != "since" {
+		t.Errorf("at the next start it is %q", got["position"])
 	}
 }
 

@@ -112,7 +112,7 @@ func (in *Inspection) recover() (err error) {
 			return fmt.Errorf("copying %s, which was not closed, to read it: %w", g.dir, err)
 		}
 	}
-	if in.lostEdits, err = s.replay(); err != nil {
+	if in.lostEdits, err = s.replay(nil); err != nil {
 		return err
 	}
 	for i := 1; i < len(v.chain); i++ {

@@ -22,7 +22,7 @@ const truncationMargin = 1 << 30
 
 // recover rebuilds the view from the last checkpoint and the log after it, and
 // begins a new generation. An old one is never written to again.
-func (s *Store) recover() (*committer, error) {
+func (s *Store) recover(progress []Table) (*committer, error) {
 	v := &s.view
 	if err := s.makeRoomToRecover(); err != nil {
 		return nil, err
@@ -38,7 +38,7 @@ func (s *Store) recover() (*committer, error) {
 	if v.chain, err = listGenerations(s.logDir()); err != nil {
 		return nil, err
 	}
-	lostEdits, err := s.replay()
+	lostEdits, err := s.replay(progress)
 	if err != nil {
 		return nil, err
 	}
@@ -85,8 +85,8 @@ func (s *Store) findSlack(purpose string, b *ballast) (err error) {
 	return fmt.Errorf("%w: %s needs %d MB free\nfree some space on its file system; the data has not been touched", ErrFull, purpose, badgerSlackBytes>>20+1)
 }
 
-// replay applies the edits since the checkpoint, and returns how many are lost.
-func (s *Store) replay() (lost uint64, err error) {
+// replay applies the edits since the checkpoint, and returns how many are lost. The tables of progress stop at the first of those.
+func (s *Store) replay(progress []Table) (lost uint64, err error) {
 	v := &s.view
 	next := v.total.endEdit
 	for _, g := range v.chain {
@@ -97,11 +97,12 @@ func (s *Store) replay() (lost uint64, err error) {
 		if g.summary.endEdit > next {
 			err := s.open.use(g, func(db *kv.DB, _ holes) error {
 				return scanEdits(db, next, g.summary.endEdit, func(number uint64, changes []Change) {
-					for _, change := range changes {
-						v.state.apply(change)
-						v.editBytes += int64(change.size())
-					}
 					lost, next = lost+number-next, number+1
+					for _, change := range changes {
+						if v.editBytes += int64(change.size()); lost == 0 || !slices.Contains(progress, change.Table) {
+							v.state.apply(change)
+						}
+					}
 				})
 			})
 			if err != nil && !errors.Is(err, kv.ErrDamaged) {

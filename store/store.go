@@ -35,6 +35,9 @@ type Options struct {
 	MaxDisk int64
 	// MaxAge is how long an event that nobody is owed stays, unless its stream has a limit. Zero means until the disk is needed.
 	MaxAge time.Duration
+	// Progress names the tables that say how far readers have got. A change to one relies on every change before it, so
+	// a start that finds a change lost takes none of theirs after it. Those readers then go back, as after a crash.
+	Progress []Table
 	// Log is slog.Default if nil.
 	Log *slog.Logger
 }
@@ -146,7 +149,7 @@ func open(opts Options) (_ *Store, err error) {
 		}
 	}
 	s.sizes = sizesFor(opts.MaxDisk)
-	c, err := s.recover()
+	c, err := s.recover(opts.Progress)
 	if err != nil {
 		return nil, errors.Join(err, s.release())
 	}

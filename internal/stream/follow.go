@@ -23,6 +23,10 @@ const (
 	fullMarkBytes = 1 << 20
 )
 
+// ProgressTables is for store.Options.Progress. The follower's position vouches for the backlogs and retained values
+// that were saved before it. Those need not go back with it, since each knows what it has seen.
+func ProgressTables() []store.Table { return []store.Table{followerTable} }
+
 // Listener is told of every committed event that has an audience here, in log order.
 // Its methods are never called at the same time as one another, or as a function
 // given to Hold.

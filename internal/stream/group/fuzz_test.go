@@ -92,7 +92,7 @@ func FuzzDefinition(f *testing.F) {
 		Equal: func(x, y *Group) bool {
 			a, b := &x.selection, &y.selection
 			return x.def == y.def && x.key == y.key && x.letterStream == y.letterStream && len(x.tracks) == len(y.tracks) && a.stream == b.stream &&
-				a.sinceUnixMilli == b.sinceUnixMilli && a.sinceEnd == b.sinceEnd && bytes.Equal(a.carried.append(nil), b.carried.append(nil))
+				a.from == b.from && a.sinceUnixMilli == b.sinceUnixMilli && a.sinceEnd == b.sinceEnd && bytes.Equal(a.carried.append(nil), b.carried.append(nil))
 		},
 	}.Fuzz(f, plain,
 		r.add(Definition{Name: "keyed", Filter: "jobs/+", KeyOrder: true, Settings: settings}, Start{From: "1h"}),

@@ -21,6 +21,10 @@ const (
 	delayTable store.Table = "group.delays"
 )
 
+// ProgressTables is for store.Options.Progress. A cursor passes events once they are among the entries or the delays,
+// and those are written only when they change.
+func ProgressTables() []store.Table { return []store.Table{progressTable, entryTable, delayTable} }
+
 func recordKey(id uint64) string { return string(wire.AppendFixed(nil, id)) }
 
 func (g *Group) partKey(part uint64) string {
@@ -44,7 +48,7 @@ func (g *Group) definitionChange(id uint64, d *Definition, o *origin) store.Chan
 	b = wire.AppendUint(wire.AppendUint(b, g.selection.stream), g.letterStream)
 	b = wire.AppendUint(wire.AppendUint(b, len(g.tracks)), g.key.Level)
 	b = o.carried.append(wire.AppendUint(wire.AppendInt(b, o.sinceUnixMilli), o.sinceEnd))
-	return store.Change{Table: definitionTable, Key: recordKey(id), Value: b}
+	return store.Change{Table: definitionTable, Key: recordKey(id), Value: wire.AppendUint(b, o.from)}
 }
 
 func (g *Group) readDefinition(r *wire.Reader) {
@@ -57,8 +61,12 @@ func (g *Group) readDefinition(r *wire.Reader) {
 	d.MaxAttempts, d.Prefetch = int(r.Int()), int(r.UpTo(math.MaxInt32))
 	d.AckTimeout, d.Backoff, d.MaxBackoff = time.Duration(r.Int()), time.Duration(r.Int()), time.Duration(r.Int())
 	s.stream, g.letterStream = store.StreamID(r.Uint()), store.StreamID(r.Uint())
-	g.book, g.key.Level = newBook(max(int(r.UpTo(math.MaxUint16)), 1), 0, g.service.now()), int(r.UpTo(math.MaxInt32))
-	s.origin = origin{r.Int(), store.Pos(r.Uint()), readPosition(r)}
+	tracks := max(int(r.UpTo(math.MaxUint16)), 1)
+	g.key.Level = int(r.UpTo(math.MaxInt32))
+	if s.origin = (origin{sinceUnixMilli: r.Int(), sinceEnd: store.Pos(r.Uint()), carried: readPosition(r)}); r.More() {
+		s.from = store.Pos(r.Uint())
+	}
+	g.book = newBook(tracks, s.from, g.service.now())
 }
 
 func progressChange(id uint64, b *book, t Totals, l letters) store.Change {

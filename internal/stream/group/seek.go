@@ -44,6 +44,7 @@ func (g *Group) begin(start Start, oldest store.Pos, changes []store.Change) err
 	} else if start.Position == "" {
 		from = max(from, oldest)
 	}
+	o.from = from
 	now := g.lock()
 	id, b := rand.Uint64(), newBook(len(g.tracks), from, now)
 	letters := g.letters.withoutRedrive()

@@ -20,8 +20,10 @@ type selection struct {
 	origin
 }
 
-// origin is what a seek leaves out besides the events before its position.
+// origin is what a seek leaves out.
 type origin struct {
+	// from is its position. The group begins there again if the disk has cost it every record of its progress.
+	from store.Pos
 	// Events before sinceEnd count only from a time on. The ones that come later all count,
 	// or a site whose clock is wrong would lose them unseen.
 	sinceUnixMilli int64
