@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 )
 
@@ -166,4 +167,23 @@ func TestNoDamagedFileStopsTheStoreOrGoesUncounted(t *testing.T) {
 		}
 		return nil
 	}))
+}
+
+func TestGapsDoNotOverlapAfterALostFill(t *testing.T) {
+	s, lane := openStore(t, Options{}), Lane{Origin: Origin{Node: 7, Epoch: 1}}
+	gap := func(first, end Seq) Gap { return Gap{lane, Range{first, end}, GapElsewhere} }
+	// The change that cut the first short is lost, and later ones have written what was left of it.
+	check(t, s.Apply(gap(0, 100).change(), gap(20, 30).change(), gap(90, 120).change(), gap(130, 140).change()))
+	s = reopen(t, s)
+	want := []Gap{gap(0, 100), gap(100, 120), gap(130, 140)}
+	if got := s.Position(lane).Gaps; !slices.Equal(got, want) {
+		t.Errorf("gaps are %v, want %v", got, want)
+	}
+	stored := map[string][]byte{}
+	for _, g := range want {
+		stored[g.key()] = g.change().Value
+	}
+	if got := maps.Collect(s.State(gapsTable)); !maps.EqualFunc(got, stored, bytes.Equal) {
+		t.Errorf("the records, which a fill must find, are %q", got)
+	}
 }

@@ -134,9 +134,31 @@ func (v *view) loadGaps() error {
 	}
 	for lane, gaps := range lanes {
 		slices.SortFunc(gaps, func(a, b Gap) int { return cmp.Compare(a.First, b.First) })
-		v.setGaps(lane, gaps)
+		v.setGaps(lane, v.setApart(gaps))
 	}
 	return nil
+}
+
+// setApart cuts from sorted gaps, and from their records, what an earlier one covers. A lost
+// fill leaves a gap beside what later ones have made of it, and no node takes such a position.
+func (v *view) setApart(gaps []Gap) (apart []Gap) {
+	var end Seq
+	var moved []Change
+	for _, g := range gaps {
+		if g.First < end {
+			v.state.apply(Change{Table: gapsTable, Key: g.key()})
+			if g.First = end; g.End <= end {
+				continue
+			}
+			moved = append(moved, g.change())
+		}
+		apart, end = append(apart, g), g.End
+	}
+	// These come last, since one may take the key of another that has been cut.
+	for _, c := range moved {
+		v.state.apply(c)
+	}
+	return apart
 }
 
 // setGaps replaces a lane's gaps with a slice that will never change.
