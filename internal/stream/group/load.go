@@ -3,6 +3,7 @@ package group
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"weir/internal/wire"
@@ -12,6 +13,7 @@ import (
 // load reads every group from the store, and deletes what a seek or a removal left behind.
 func (s *Service) load() error {
 	groups, entries := map[uint64]*Group{}, map[*Group][]*entry{}
+	progressed := map[*Group]bool{}
 	var orphans []store.Change
 	for _, table := range [...]store.Table{definitionTable, progressTable, delayTable, entryTable} {
 		for key, value := range s.store.State(table) {
@@ -26,6 +28,7 @@ func (s *Service) load() error {
 				continue
 			case table == progressTable:
 				g.readProgress(r)
+				progressed[g] = true
 			case table == delayTable:
 				g.tracks[k.UpTo(uint64(len(g.tracks)-1))].delays = readDelays(r)
 			default:
@@ -39,17 +42,30 @@ func (s *Service) load() error {
 			}
 		}
 	}
-	for _, g := range groups {
+	// A lost seek or removal can leave two of one name. The later has no progress, which stops at the loss. In doubt, the one behind stays.
+	named := map[groupKey]*Group{}
+	for _, g := range slices.SortedFunc(maps.Values(groups), func(a, b *Group) int {
+		return cmp.Or(cmp.Compare(wire.Flag(progressed[a], 1), wire.Flag(progressed[b], 1)), cmp.Compare(a.lowestCursor(), b.lowestCursor()))
+	}) {
+		if key := (groupKey{g.def.Tenant, g.def.Name}); named[key] == nil {
+			named[key] = g
+		} else {
+			orphans = append(append(orphans, g.recordDeletions()...), g.partDeletions()...)
+		}
+	}
+	if len(orphans) > 0 {
+		if err := s.submit(orphans, store.Write{}); err != nil {
+			return err
+		}
+	}
+	for _, g := range named {
 		g.restore(entries[g])
 		g.charge(len(g.entries))
 		g.derive()
 		g.claim.Store(g.currentClaim(g.letters))
 		s.publish(g)
 	}
-	if len(orphans) == 0 {
-		return nil
-	}
-	return s.submit(orphans, store.Write{})
+	return nil
 }
 
 // restore puts stored entries back in their lines.
