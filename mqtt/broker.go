@@ -41,7 +41,7 @@ type Options struct {
 	Files *lobby.Files
 	// Version is what $SYS/broker/version reports.
 	Version string
-	// Restored means that the store has just come from a backup.
+	// Restored means that the store has just come from a backup, or lost a change of state.
 	Restored bool
 
 	MaxPacketBytes int

@@ -209,7 +209,7 @@ func (l *loader) received(s *session, id string, _ *wire.Reader) error {
 	if len(id) != 2 {
 		return wire.ErrMalformed
 	}
-	// Its PUBREL went to the old node, so the client's next use of the id would be acknowledged and dropped as a repeat.
+	// Its PUBREL may have gone to the old node or into a lost change, so the client's next use of the id would be acknowledged and dropped as a repeat.
 	if l.opts.Restored {
 		return errOrphan
 	}

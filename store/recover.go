@@ -20,6 +20,9 @@ import (
 // offset that a reader may have seen is given to another event.
 const truncationMargin = 1 << 30
 
+// restoredFile is the mark that a restore leaves as well. It tells the node, which removes it, that its clients may be ahead of the state.
+const restoredFile = "RESTORED"
+
 // recover rebuilds the view from the last checkpoint and the log after it, and
 // begins a new generation. An old one is never written to again.
 func (s *Store) recover(progress []Table) (*committer, error) {
@@ -145,6 +148,9 @@ func (s *Store) accountForLosses(lostEdits uint64) error {
 		s.view.limitDismissal(s.damage.edits)
 		s.damage.edits, s.damage.dirty = s.damage.edits+lostEdits, true
 		s.log.Error("changes to sessions, devices or other state are damaged on disk and were lost; check the disk", "commits", lostEdits)
+		if err := disk.WriteFile(filepath.Join(s.dir, restoredFile), nil); err != nil {
+			return err
+		}
 	}
 	truncated := reached.pos > total.end
 	if truncated {

@@ -68,3 +68,21 @@ func TestSessionPassesOverNothingWhenItsBacklogIsLost(t *testing.T) {
 		equal(t, "what waited for the session", string(got), want)
 	}
 }
+
+// The lost change may be a PUBREL's, and then the client's next use of the id is no repeat.
+func TestALostChangeForgetsQoS2IDsOnce(t *testing.T) {
+	t.Parallel()
+	n, mark := newNode(t, "--allow-anonymous"), rand.Text()
+	n.publishUnreleased("1")
+	c, err := n.anonymous().Connect("other", true)
+	check(t, err)
+	check(t, c.Subscribe(mark+strings.Repeat("x", 2000)))
+	check(t, c.Disconnect())
+	n.stop()
+	n.loseChangesWith("0000000001", mark)
+	n.publishUnreleased("2")
+	n.kill()
+	n.serve()
+	n.publishUnreleased("3")
+	equal(t, "the log has the new event, and not its repeat", n.payloads(), "1\n2\n")
+}

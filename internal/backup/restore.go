@@ -20,7 +20,7 @@ const (
 	stagingDir = ".restoring"
 	// lockFile is in stagingDir while a restore runs, and in StoreDir while a node does.
 	lockFile = "LOCK"
-	// restoredFile is in StoreDir from a restore until a node has dealt with it.
+	// restoredFile is in StoreDir from a restore until a node has dealt with it. The store writes it too, when it has lost a change.
 	restoredFile = "RESTORED"
 )
 
@@ -32,7 +32,7 @@ func CheckFinished(dir string) error {
 	return nil
 }
 
-// IsRestored reports whether a data directory has come from a backup since the last ClearRestored.
+// IsRestored reports whether a data directory has come from a backup, or lost a change of state, since the last ClearRestored.
 func IsRestored(dir string) (bool, error) {
 	_, err := os.Lstat(filepath.Join(dir, StoreDir, restoredFile))
 	if errors.Is(err, fs.ErrNotExist) {
