@@ -125,8 +125,11 @@ func (c *committer) commit(b *batch) error {
 		c.linger = min(usual/4, 10*slowSync)
 	}
 	c.lastTook = took
+	if err := c.witness.note(c.next); err != nil {
+		return err
+	}
 	c.show(b, blocks, size)
-	return c.witness.note(c.next)
+	return nil
 }
 
 func (c *committer) write(records []kv.Record) (took time.Duration, err error) {

@@ -185,16 +185,21 @@ func TestANewerFormatIsRefused(t *testing.T) {
 	}
 }
 
-func TestAFailedWriteIsNeverAcknowledgedAndStopsTheStore(t *testing.T) {
-	s, err := Open(Options{Dir: t.TempDir(), MaxDisk: MinDisk})
-	check(t, err)
-	check(t, s.view.chain[0].db.Close())
-	if err := tryWrite(s, Write{Entries: []Entry{entry(0, nil)}}); err == nil || s.Head() != 0 {
-		t.Errorf("the write returned %v, and the head is %d", err, s.Head())
-	}
-	<-s.Failed()
-	if s.Apply() == nil || s.Close() == nil {
-		t.Error("a failed store reported success")
+func TestAFailedWriteIsNeverAcknowledgedOrShownAndStopsTheStore(t *testing.T) {
+	for what, fail := range map[string]func(*Store) error{
+		"the log":                  func(s *Store) error { return s.view.chain[0].db.Close() },
+		"the write after the sync": func(s *Store) error { return s.witness.close() },
+	} {
+		s, err := Open(Options{Dir: t.TempDir(), MaxDisk: MinDisk})
+		check(t, err)
+		check(t, fail(s))
+		if err := tryWrite(s, Write{Entries: []Entry{entry(0, nil)}}); err == nil || s.Head() != 0 {
+			t.Errorf("when %s failed, the write returned %v, and the head is %d", what, err, s.Head())
+		}
+		<-s.Failed()
+		if s.Apply() == nil || s.Close() == nil {
+			t.Errorf("when %s failed, the store reported success", what)
+		}
 	}
 }
 

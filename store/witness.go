@@ -12,10 +12,13 @@ import (
 
 const witnessFile = "witness"
 
-// witness notes how far the log has been synced, after each commit and before its
-// writers are told. Badger drops everything behind a flipped bit in its write-ahead
+// witness notes how far the log has been synced, after each commit and before any
+// reader or writer knows of it. Badger drops everything behind a flipped bit in its write-ahead
 // log without a word, and this is how recovery finds out. It is not synced: after a
 // power cut the note may be old or torn, which only means that less is noticed.
+//
+// The note also vouches for the sync. When ext4 gives up during one, that can report
+// success for data that it has lost, but any write after it fails.
 type witness struct {
 	dir  string
 	file *os.File
