@@ -1,8 +1,10 @@
 package registry
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
+	"iter"
 	"strconv"
 	"strings"
 
@@ -13,9 +15,15 @@ import (
 // A batch may be larger than the store takes in one write. It then goes in parts,
 // each with a note of how to undo it, and the last write deletes the notes. Notes
 // that are found at the next start, or after a failure, are carried out.
+//
+// Notes also outlive a batch whose last write the disk has lost, and would then undo
+// what was written since, such as a revocation. So each part names its batch under
+// unfinishedKey, and the last write of every batch, however small, deletes that.
 const (
-	undoPrefix = "undo/"
-	partBytes  = 256 << 10
+	// A note's key goes on with BATCH/PART. One with only a part, which an older release may have left, always counts.
+	undoPrefix    = "undo/"
+	unfinishedKey = undoPrefix + "unfinished"
+	partBytes     = 256 << 10
 )
 
 // changeBytes is about what a key and its value take of the room for state.
@@ -47,16 +55,17 @@ func (r *Registry) commit(edits []edit) error {
 	if err := r.rollBack(); err != nil {
 		return err
 	}
-	for {
+	for name := rand.Text(); ; {
 		changes, undo := nextPart(edits)
 		if edits = edits[len(changes):]; len(edits) == 0 {
+			changes = append(changes, store.Change{Table: table, Key: unfinishedKey})
 			for key := range r.undo {
 				changes = append(changes, store.Change{Table: table, Key: key})
 			}
 		} else {
-			key := undoPrefix + strconv.Itoa(len(r.undo))
+			key := undoPrefix + name + "/" + strconv.Itoa(len(r.undo))
 			r.undo[key] = undo
-			changes = append(changes, store.Change{Table: table, Key: key, Value: undo})
+			changes = append(changes, store.Change{Table: table, Key: key, Value: undo}, store.Change{Table: table, Key: unfinishedKey, Value: []byte(name)})
 		}
 		if err := r.storage.Apply(changes...); err != nil {
 			return errors.Join(fmt.Errorf("cannot write to the registry: %w", err), r.rollBack())
@@ -108,14 +117,29 @@ func (r *Registry) rollBack() error {
 	return nil
 }
 
+// notesIn returns the stored notes. Those of a batch that has ended are empty, and so are only deleted.
+func notesIn(state iter.Seq2[string, []byte]) map[string][]byte {
+	notes := map[string][]byte{}
+	for key, note := range state {
+		if strings.HasPrefix(key, undoPrefix) {
+			notes[key] = note
+		}
+	}
+	unfinished := string(notes[unfinishedKey])
+	delete(notes, unfinishedKey)
+	for key := range notes {
+		if name, _, named := strings.Cut(key[len(undoPrefix):], "/"); named && name != unfinished {
+			notes[key] = nil
+		}
+	}
+	return notes
+}
+
 // stored yields the table as it is once unfinished writes are undone. It writes
 // nothing, so that a node can start on a full disk: the next commit does.
 func (r *Registry) stored(yield func(key string, value []byte) error) error {
-	state, restored := r.storage.State(table), map[string][]byte{}
-	for key, note := range state {
-		if !strings.HasPrefix(key, undoPrefix) {
-			continue
-		}
+	state, restored := r.storage.State(table), map[string][]byte{unfinishedKey: nil}
+	for key, note := range notesIn(state) {
 		changes, err := decodeChanges(note)
 		if err != nil {
 			return fmt.Errorf("cannot read the registry's record %q: %w", key, err)
