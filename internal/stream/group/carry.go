@@ -17,7 +17,7 @@ func (g *Group) Position() (string, error) {
 	defer g.work.Unlock()
 	g.mu.Lock()
 	open := slices.Sorted(maps.Keys(g.entries))
-	redriving := g.letters.redriving > 0 || slices.ContainsFunc(open, func(pos store.Pos) bool { return g.entries[pos].redriven })
+	redriving := g.letters.underway || slices.ContainsFunc(open, func(pos store.Pos) bool { return g.entries[pos].redriven })
 	g.mu.Unlock()
 	if g.gone != nil {
 		return "", g.gone

@@ -25,7 +25,7 @@ type claim struct {
 // currentClaim is called with the group locked.
 func (g *Group) currentClaim(l letters) *claim {
 	c := &claim{letters: noPos}
-	if l.redriving > 0 {
+	if l.underway {
 		c.letters = l.cursor
 	} else if l.dead > 0 {
 		c.letters = max(l.cursor, l.keptFrom)

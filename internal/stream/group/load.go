@@ -42,19 +42,9 @@ func (s *Service) load() error {
 			}
 		}
 	}
-	// A lost seek or removal can leave two of one name. The later has no progress, which stops at the loss. In doubt, the one behind stays.
-	named := map[groupKey]*Group{}
-	for _, g := range slices.SortedFunc(maps.Values(groups), func(a, b *Group) int {
-		return cmp.Or(cmp.Compare(wire.Flag(progressed[a], 1), wire.Flag(progressed[b], 1)), cmp.Compare(a.lowestCursor(), b.lowestCursor()))
-	}) {
-		if key := (groupKey{g.def.Tenant, g.def.Name}); named[key] == nil {
-			named[key] = g
-		} else {
-			orphans = append(append(orphans, g.recordDeletions()...), g.partDeletions()...)
-		}
-	}
-	if len(orphans) > 0 {
-		if err := s.submit(orphans, store.Write{}); err != nil {
+	named, settling := s.settleNames(groups, progressed)
+	if changes := append(orphans, settling...); len(changes) > 0 {
+		if err := s.submit(changes, store.Write{}); err != nil {
 			return err
 		}
 	}
@@ -66,6 +56,28 @@ func (s *Service) load() error {
 		s.publish(g)
 	}
 	return nil
+}
+
+// settleNames leaves one group of each name, where a lost seek or removal has left more. The later has no progress,
+// which stops at the loss. If that does not tell them apart, the one behind keeps the name and the other gets a new one.
+func (s *Service) settleNames(groups map[uint64]*Group, progressed map[*Group]bool) (named map[groupKey]*Group, changes []store.Change) {
+	named = map[groupKey]*Group{}
+	for _, g := range slices.SortedFunc(maps.Values(groups), func(a, b *Group) int {
+		return cmp.Or(cmp.Compare(wire.Flag(progressed[a], 1), wire.Flag(progressed[b], 1)), cmp.Compare(a.lowestCursor(), b.lowestCursor()))
+	}) {
+		d := &g.def
+		if first := named[groupKey{d.Tenant, d.Name}]; first != nil && progressed[first] != progressed[g] {
+			changes = append(append(changes, g.recordDeletions()...), g.partDeletions()...)
+			continue
+		} else if first != nil {
+			// A name has at most 64 characters.
+			d.Name = fmt.Sprintf("%.47s-%016x", d.Name, g.id)
+			changes = append(changes, g.definitionChange(g.id, d, &g.selection.origin))
+			s.log.Warn("damage has left two groups of one name: remove the one that is not wanted", "tenant", d.Tenant, "group", first.def.Name, "other", d.Name)
+		}
+		named[groupKey{d.Tenant, d.Name}] = g
+	}
+	return named, changes
 }
 
 // restore puts stored entries back in their lines.

@@ -69,6 +69,9 @@ func (g *Group) readDefinition(r *wire.Reader) {
 	g.book = newBook(tracks, s.from, g.service.now())
 }
 
+// flagUnderway ends the record of a group's progress only if its count of letters does not show the redrive.
+const flagUnderway uint64 = 1
+
 func progressChange(id uint64, b *book, t Totals, l letters) store.Change {
 	out := wire.AppendUint(nil, b.tally)
 	for _, t := range b.tracks {
@@ -78,7 +81,10 @@ func progressChange(id uint64, b *book, t Totals, l letters) store.Change {
 		uint64(l.cursor), uint64(l.until), l.dead, l.redriving, uint64(l.keptFrom), uint64(l.eraFrom)} {
 		out = wire.AppendUint(out, n)
 	}
-	return store.Change{Table: progressTable, Key: recordKey(id), Value: wire.AppendInt(out, l.eraBegan)}
+	if out = wire.AppendInt(out, l.eraBegan); l.underway && l.redriving == 0 {
+		out = wire.AppendUint(out, flagUnderway)
+	}
+	return store.Change{Table: progressTable, Key: recordKey(id), Value: out}
 }
 
 func (g *Group) readProgress(r *wire.Reader) {
@@ -90,6 +96,7 @@ func (g *Group) readProgress(r *wire.Reader) {
 	l := &g.letters
 	l.cursor, l.until, l.dead, l.redriving = store.Pos(r.Uint()), store.Pos(r.Uint()), r.Uint(), r.Uint()
 	l.keptFrom, l.eraFrom, l.eraBegan = store.Pos(r.Uint()), store.Pos(r.Uint()), store.Instant(r.Int())
+	l.underway = l.redriving > 0 || r.More() && r.Uint()&flagUnderway != 0
 }
 
 const (

@@ -14,6 +14,8 @@ const letterEra = 14 * 24 * time.Hour
 type letters struct {
 	cursor, until   store.Pos
 	dead, redriving uint64
+	// underway lasts until the cursor is at until. The count can run out before, if a lost change has taken it back.
+	underway bool
 	// blocked is the track that had no room for the letter at the cursor.
 	blocked *track
 	// The letters before keptFrom are claimed no longer, and those before eraFrom are next.
@@ -34,6 +36,7 @@ func (g *Group) Redrive() (uint64, error) {
 	l := &g.letters
 	n := l.dead
 	l.until, l.redriving, l.dead = g.service.store.Head(), l.redriving+n, 0
+	l.underway = l.underway || n > 0
 	g.changed = true
 	g.mu.Unlock()
 	g.poke()
@@ -46,7 +49,7 @@ func (g *Group) readLetters() (bool, error) {
 	g.mu.Lock()
 	full := l.blocked != nil && !g.hasRoom(l.blocked)
 	g.mu.Unlock()
-	if l.redriving == 0 || full {
+	if !l.underway || full {
 		return false, nil
 	}
 	page, err := g.service.store.Read(store.Query{From: l.cursor, To: l.until, Select: func(e store.Extent) bool {
@@ -76,7 +79,7 @@ func (g *Group) readLetters() (bool, error) {
 		}
 	}
 	if l.cursor = page.Next; l.cursor >= l.until {
-		g.totals.Lost, l.redriving = g.totals.Lost+l.redriving, 0
+		g.totals.Lost, l.redriving, l.underway = g.totals.Lost+l.redriving, 0, false
 	}
 	return true, nil
 }
@@ -85,7 +88,7 @@ func (g *Group) readLetters() (bool, error) {
 func (l *letters) add(n int, head store.Pos, now store.Instant) {
 	if l.dead == 0 {
 		l.keptFrom, l.eraFrom, l.eraBegan = head, head, now
-		if l.redriving == 0 {
+		if !l.underway {
 			l.cursor = head
 		}
 	}
@@ -95,7 +98,7 @@ func (l *letters) add(n int, head store.Pos, now store.Instant) {
 // withoutRedrive passes over the letters that have yet to come back.
 func (l *letters) withoutRedrive() letters {
 	rest := *l
-	rest.cursor, rest.redriving, rest.blocked = max(l.cursor, l.until), 0, nil
+	rest.cursor, rest.redriving, rest.underway, rest.blocked = max(l.cursor, l.until), 0, false, nil
 	return rest
 }
 

@@ -31,7 +31,7 @@ func (g *Group) scan() (bool, error) {
 	defer g.unlock(now)
 	g.troubles[reading] = err
 	g.charge(len(g.entries))
-	g.unread = g.letters.redriving > 0 || slices.ContainsFunc(g.tracks, func(t *track) bool { return t.ahead > 0 || t.delays.releasing })
+	g.unread = g.letters.underway || slices.ContainsFunc(g.tracks, func(t *track) bool { return t.ahead > 0 || t.delays.releasing })
 	return err == nil && (counted || read || released || redriven), err
 }
 

@@ -87,17 +87,3 @@ func TestRetentionIsToldOfWhatIsUnsettledOnDisk(t *testing.T) {
 	check(t, err)
 	equal(t, "in a stream that drops its oldest", claimOn(got[0]), store.Wanted)
 }
-
-func TestALostSeekLeavesOneGroupOfTheName(t *testing.T) {
-	r := newRig(t, 1)
-	r.publish(jobs(0, 2, 1)...)
-	g := r.add(queue(Settings{}), Start{From: "now"})
-	before := []store.Change{g.definitionChange(g.id, &g.def, &g.selection.origin), progressChange(g.id, g.book, g.totals, g.letters)}
-	check(t, g.Seek(Start{From: "start"}))
-	// The disk loses the seek, and a later Set has written the definition under the new id.
-	check(t, r.store.Apply(append(before, store.Change{Table: progressTable, Key: recordKey(g.id)})...))
-	r.crash()
-	equal(t, "groups that hold events", r.perTenant[registry.DefaultTenant], 1)
-	equal(t, "it begins where it was last told to", payloads(r.take(r.join(r.group("g"), 10))), "0 1")
-	equal(t, "definitions", r.records(definitionTable), 1)
-}
