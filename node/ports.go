@@ -66,7 +66,7 @@ func (n *Node) listen(flag, address string, into *net.Listener, bound *string) e
 	if err != nil {
 		return bindError(flag, err)
 	}
-	*into, *bound, n.undo = n.files.Count(l.(*net.TCPListener)), l.Addr().String(), append(n.undo, func() error { return closeOnce(l) })
+	*into, *bound, n.undo = n.files.Count(l.(*net.TCPListener), n.log), l.Addr().String(), append(n.undo, func() error { return closeOnce(l) })
 	return nil
 }
 

@@ -47,6 +47,8 @@ func TestClientsAndStrangersLeaveTheNodeTheFilesThatItNeeds(t *testing.T) {
 	var gone sync.WaitGroup
 	defer gone.Wait()
 	defer disperse()
+	loiter(ctx, t, &gone, hub.Mesh, 400, silent, habit{unknownNode(t), meshPing, meshPing})
+	equal(t, "those who get in past the mesh's strangers, all of whom are told why not", len(hub.connectAll(series("late%d", 100))), 0)
 	for _, address := range []string{hub.MQTT, hub.API, hub.Kafka} {
 		loiter(ctx, t, &gone, address, 400, silent)
 	}

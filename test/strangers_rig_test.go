@@ -22,6 +22,8 @@ type habit struct {
 	opening, piece string
 }
 
+const meshPing = "\x30\x00\x08AAAAAAAA"
+
 var (
 	// silent never says anything.
 	silent = habit{}

@@ -48,7 +48,6 @@ func (n *node) crowdEveryPort(each int) (disperse func()) {
 		upgrade = "GET /mqtt HTTP/1.1\r\nHost: a\r\nConnection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n" +
 			"Sec-WebSocket-Protocol: mqtt\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n"
 		kafkaFrame = "\x00\x00\x10\x00"
-		meshPing   = "\x30\x00\x08AAAAAAAA"
 	)
 	slowHeader, regular := habit{secure, "GET / HTTP/1.1\r\nHost: ", "a"}, habit{secure, request, request}
 	for address, habits := range map[string][]habit{

@@ -2,9 +2,13 @@ package lobby
 
 import (
 	"fmt"
+	"log/slog"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/time/rate"
 )
 
 const (
@@ -26,6 +30,8 @@ type Files struct {
 	limit, clients int
 	// sockets has an item for each that has been accepted and is still open.
 	sockets chan struct{}
+	// doubted has a place for every socket, so it is never what puts one out.
+	doubted *Lobby
 
 	mu      sync.Mutex
 	lobbies []*Lobby
@@ -34,7 +40,9 @@ type Files struct {
 // NewFiles takes MaxFiles or Unlimited.
 func NewFiles(limit int) *Files {
 	sockets := limit - min(ReservedFiles/2, limit/4)
-	return &Files{limit: limit, clients: sockets - min(ReservedFiles/2, limit/8), sockets: make(chan struct{}, sockets)}
+	f := &Files{limit: limit, clients: sockets - min(ReservedFiles/2, limit/8), sockets: make(chan struct{}, sockets), doubted: New(sockets, 0)}
+	f.lobbies = []*Lobby{f.doubted}
+	return f
 }
 
 // Clients returns how many may be logged in, at all ports together.
@@ -89,15 +97,19 @@ func (f *Files) take() bool {
 	}
 }
 
-// Count makes a port's connections count. One for which there is no room is closed, and never seen.
-func (f *Files) Count(l *net.TCPListener) net.Listener { return countingListener{l, f} }
+// Count makes a port's connections count. One for which there is no room is closed, and only the log sees it.
+func (f *Files) Count(l *net.TCPListener, log *slog.Logger) net.Listener {
+	return &countingListener{l, f, log, rate.Sometimes{Interval: time.Minute}}
+}
 
 type countingListener struct {
 	*net.TCPListener
-	files *Files
+	files   *Files
+	log     *slog.Logger
+	warning rate.Sometimes
 }
 
-func (l countingListener) Accept() (net.Conn, error) {
+func (l *countingListener) Accept() (net.Conn, error) {
 	for {
 		raw, err := l.AcceptTCP()
 		if err != nil {
@@ -105,6 +117,10 @@ func (l countingListener) Accept() (net.Conn, error) {
 		} else if l.files.take() {
 			return &countedConn{TCPConn: raw, files: l.files}, nil
 		}
+		l.warning.Do(func() {
+			l.log.Warn("closing new connections, because the node is at its limit of open files: raise that, with LimitNOFILE= or `ulimit -n`",
+				"port", l.Addr().String(), "files", l.files.limit)
+		})
 		hangingUp(raw)()
 	}
 }
@@ -113,9 +129,28 @@ type countedConn struct {
 	*net.TCPConn
 	files  *Files
 	closed sync.Once
+	doubt  atomic.Pointer[Place]
 }
 
 func (c *countedConn) Close() error {
 	defer c.closed.Do(func() { <-c.files.sockets })
+	Trust(c)
 	return c.TCPConn.Close()
+}
+
+// Doubt makes a counted connection a stranger until Trust or Close. It is for a port that cannot take its
+// lobbies from Files, because they give grace or also hold connections that have no socket.
+func Doubt(raw net.Conn) {
+	if c, ok := raw.(*countedConn); ok {
+		c.doubt.Store(c.files.doubted.Enter(c.RemoteAddr().String(), hangingUp(c)))
+	}
+}
+
+// Trust ends a doubt, if there is one.
+func Trust(raw net.Conn) {
+	if c, ok := raw.(*countedConn); ok {
+		if place := c.doubt.Load(); place != nil {
+			place.Leave()
+		}
+	}
 }

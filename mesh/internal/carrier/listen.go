@@ -159,6 +159,7 @@ func (l *listener) beginTCP(raw net.Conn) {
 		l.complain("turned a connection away", address, errBusy)
 		return
 	}
+	lobby.Doubt(raw)
 	l.workers.Go(func() {
 		w, err := l.shakeHands(ctx, raw, raw, address, func(s net.Conn) *tls.Conn { return tls.Server(s, l.config) })
 		place.Leave()

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"weir/internal/lobby"
 	"weir/internal/wake"
 )
 
@@ -207,7 +208,7 @@ func (w *tcpWire) signal(c *conn, f frame) {
 }
 
 func (w *tcpWire) resume(*conn) {}
-func (w *tcpWire) trust()       {}
+func (w *tcpWire) trust()       { lobby.Trust(w.raw) }
 
 func (w *tcpWire) stats() Stats {
 	w.mu.Lock()
