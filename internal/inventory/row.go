@@ -45,7 +45,7 @@ func (t *table) checkShape(r row) error {
 		return fmt.Errorf("the row has %d cells and the header %d\nput quotes around any cell that contains %q", len(r.cells), len(t.cells), t.separator)
 	}
 	if t.isOtherHeader(r) {
-		return fmt.Errorf("this looks like a second header, with other columns than line %d\nimport each table from a file of its own", t.line)
+		return secondHeader(t.line)
 	}
 	for _, i := range t.unnamed {
 		if i >= len(r.cells) {
@@ -59,6 +59,30 @@ func (t *table) checkShape(r row) error {
 		t.noteLine(Place{t.file, r.line}, "ignored a value in a column that has no heading")
 	}
 	return nil
+}
+
+func secondHeader(first int) error {
+	return fmt.Errorf("this looks like a second header, with other columns than line %d\nimport each table from a file of its own", first)
+}
+
+// tableAbove returns the line of a header with fewer fields that has a device under it, or zero. Its rows would pass for titles.
+func (t *table) tableAbove(text string) int {
+	var first *header
+	for r := range rows(text, t.separator) {
+		if r.line >= t.line {
+			break
+		} else if h := t.opts.asHeader(r, t.separator); h != nil && (h.hasSecrets() || t.isMostlyHeadings(h)) {
+			first = h
+		} else if first != nil && checkName(r.at(first.column(fieldName)).text()) == nil {
+			return first.line
+		}
+	}
+	return 0
+}
+
+// isMostlyHeadings tells a header from a title such as "User,alice" or "Devices".
+func (t *table) isMostlyHeadings(h *header) bool {
+	return 2*len(h.columns) > len(h.filled()) && (len(h.columns) > 1 || t.isOtherHeader(h.row))
 }
 
 func (t *table) isOtherHeader(r row) bool {

@@ -41,6 +41,9 @@ func (inv *Inventory) readTable(file, text string) error {
 		return fmt.Errorf("%s: %w", Place{file, h.line}, err)
 	}
 	t := &table{Inventory: inv, header: h, file: file, lines: map[registry.DeviceName]int{}, blanks: map[Field][]int{}}
+	if line := t.tableAbove(text); line > 0 {
+		return fmt.Errorf("%s: %w", Place{file, h.line}, secondHeader(line))
+	}
 	t.spare = t.spareCells(text)
 	t.noteUnread()
 	for r := range rows(text, h.separator) {
