@@ -78,6 +78,9 @@ func (w *sweeper) firstClaimed(c *claims, limit Pos) (Pos, error) {
 }
 
 func (w *sweeper) raiseFloor(c *claims, floor Pos) error {
+	if err := w.awaitList(); err != nil {
+		return err
+	}
 	v := &w.view
 	v.RLock()
 	g := v.chain[v.indexOf(floor)]

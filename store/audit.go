@@ -16,7 +16,7 @@ type LaneAudit struct {
 	// are remembered after retention.
 	Arrived, Late uint64
 	// Held counts the events that were read back intact, and Damaged those that
-	// should be on disk, are not, and have not been repaired.
+	// the disk has lost and that have not been repaired, even once retention has passed their place.
 	Held, Damaged uint64
 }
 
@@ -56,21 +56,19 @@ func (s *Store) Audit(ctx context.Context) (map[Lane]LaneAudit, error) {
 		}
 		checked, chain = min(checked, g.start), chain[:len(chain)-1]
 	}
-	return lanes, s.discountRepairs(ctx, lanes)
+	return lanes, s.countLosses(ctx, lanes)
 }
 
-// discountRepairs replaces what the summaries say is damaged with what is still lost, where that is known.
-func (s *Store) discountRepairs(ctx context.Context, lanes map[Lane]LaneAudit) error {
+// countLosses replaces what the summaries say is damaged with what is still lost.
+func (s *Store) countLosses(ctx context.Context, lanes map[Lane]LaneAudit) error {
 	if events, _ := s.damage.counts(); events == 0 {
 		return nil
 	}
-	losses, err := s.findLosses(ctx)
-	for lane, loss := range losses {
-		if n, ok := lanes[lane]; ok && loss.uncertain {
-			n.Damaged = min(n.Damaged, n.Arrived-min(n.Arrived, n.Held))
-			lanes[lane] = n
-		} else if ok {
-			n.Damaged = loss.events()
+	found, err := s.findLosses(ctx)
+	for lane, c := range found {
+		if n, ok := lanes[lane]; ok {
+			named := eventsIn(c.unrefuted(c.wanted...)) + eventsIn(rangesOf(c.news))
+			n.Damaged = max(named, min(named+c.unnamed, n.Arrived-min(n.Arrived, n.Held)))
 			lanes[lane] = n
 		}
 	}

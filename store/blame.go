@@ -87,7 +87,7 @@ func (b *Blame) judge(ctx context.Context, pos, head Pos) (verdict, error) {
 		if explained += e.Events; e.Events > 0 && e.Lane.Stream == b.stream {
 			v.lost, v.suspect = v.lost+e.Events, posRange{min(v.suspect.from, e.From), max(v.suspect.to, e.To)}
 			if c := own[e.Lane]; c != nil {
-				c.maimed = append(c.maimed, e)
+				c.maimed = append(c.maimed, maimed{Extent: e})
 			} else {
 				v.unrepaired += e.Events
 			}
@@ -150,7 +150,7 @@ func (s *Store) countUncopied(ctx context.Context, lanes map[Lane]*census, end, 
 	q, copies := Query{To: head}, map[Lane]uint64{}
 	q.Select = func(e Extent) bool {
 		c := lanes[e.Lane]
-		return c != nil && slices.ContainsFunc(c.maimed, func(m Extent) bool { return m.Overlaps(e.Range) })
+		return c != nil && slices.ContainsFunc(c.maimed, func(m maimed) bool { return m.Overlaps(e.Range) })
 	}
 	q.Want = func(h *Header) bool {
 		lanes[h.Lane].account(Range{h.First, h.EndSeq()})
@@ -170,7 +170,7 @@ func (s *Store) countUncopied(ctx context.Context, lanes map[Lane]*census, end, 
 		c.Position = s.Position(lane)
 		c.settle()
 		for _, e := range c.maimed {
-			absent := laneLoss{ranges: without(e.Range, c.accounted)}.events()
+			absent := eventsIn(without(e.Range, c.accounted))
 			n += max(min(e.Events, absent), e.Events-min(e.Events, copies[lane]))
 		}
 	}

@@ -105,7 +105,7 @@ func TestLostBlockOutsideTheRangeOfARemadeSummaryIsNotTakenForRepaired(t *testin
 	// As when the lost block had come late: the count is short, but no number of the range is absent.
 	e := g[0].extents[0].export()
 	e.Range, e.Events = Range{5, 10}, 1
-	n, err := s.countUncopied(t.Context(), map[Lane]*census{e.Lane: {maimed: []Extent{e}}}, g[0].end, s.Head())
+	n, err := s.countUncopied(t.Context(), map[Lane]*census{e.Lane: {maimed: []maimed{{Extent: e}}}}, g[0].end, s.Head())
 	if check(t, err); n != 1 {
 		t.Errorf("%d events have no copy, want 1", n)
 	}

@@ -84,6 +84,8 @@ func (c *committer) take(replacement *batch) (b *batch, last bool) {
 
 func (c *committer) commit(b *batch) error {
 	c.linger, c.accepted = 0, c.accepted[:0]
+	// A reader that has passed over damage never does so again, so the damage is stored no later than its progress.
+	b.changes = append(b.changes, c.damage.unsaved()...)
 	if b.empty() && b.seal != c.active {
 		return nil
 	}

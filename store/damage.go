@@ -1,6 +1,7 @@
 package store
 
 import (
+	"math"
 	"slices"
 	"sync"
 
@@ -17,8 +18,8 @@ const (
 type damageReport struct {
 	mu      sync.Mutex
 	ranges  []posRange // sorted and apart
-	earlier uint64     // events in ranges that retention has passed
-	// overtaken is how many of earlier, at least, were never repaired. They are missed no more, since they would be gone by now.
+	earlier uint64     // events in ranges that have left the disk
+	// overtaken is how many of the events below the floor, at least, are neither repaired nor listed. They are missed no more, since they would be gone by now.
 	overtaken uint64
 	edits     uint64 // commits whose state changes were lost
 	dirty     bool
@@ -28,14 +29,18 @@ func (s *Store) noteDamage(from, to Pos) {
 	if s.damage.add(posRange{from, to}) {
 		s.log.Error("events on disk are damaged and cannot be read; check the disk", "events", uint64(to-from), "first_position", uint64(from))
 		s.damageBell.Ring()
+		s.commitBell.Ring()
 	}
 }
 
-func (s *Store) unsavedDamage() []Change {
+// passDamage brings the report up to date with retention.
+func (s *Store) passDamage() {
 	s.view.RLock()
-	floor, repaired := s.view.floor, s.view.repairedEvents()
+	start, floor := s.view.chain[0].start, s.view.floor
 	s.view.RUnlock()
-	return s.damage.unsaved(floor, repaired)
+	if s.damage.pass(start, floor, s.wanted.tally(floor, s.Now())) {
+		s.commitBell.Ring()
+	}
 }
 
 // add reports whether any of r is news.
@@ -73,10 +78,25 @@ func (d *damageReport) leadingTo(pos Pos) Pos {
 	return pos
 }
 
-func (d *damageReport) eventsLocked() uint64 {
+// end returns a position that all damage lies before, unless retention has passed it.
+func (d *damageReport) end() Pos {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if len(d.ranges) == 0 {
+		return 0
+	}
+	return d.ranges[len(d.ranges)-1].to
+}
+
+func (d *damageReport) eventsLocked() uint64 { return d.eventsBefore(math.MaxUint64) }
+
+// eventsBefore is called with the report locked.
+func (d *damageReport) eventsBefore(pos Pos) uint64 {
 	n := d.earlier
 	for _, r := range d.ranges {
-		n += uint64(r.to - r.from)
+		if r.to <= pos {
+			n += r.len()
+		}
 	}
 	return n
 }
@@ -87,26 +107,37 @@ func (d *damageReport) counts() (events, edits uint64) {
 	return d.eventsLocked(), d.edits
 }
 
-// unrepaired counts the damaged events that are not back, and that retention would still hold.
-// A repair names no position, so it goes by the totals, and by the losses that are listed.
-func (d *damageReport) unrepaired(repaired, listed uint64) uint64 {
+// lossTally counts the damaged events that are known by lane and number: each is repaired or listed, and some of the listed are still missed.
+type lossTally struct{ repaired, listed, missed uint64 }
+
+// unrepaired counts the damaged events that are not back, and that are still missed. Those known only
+// by position are missed until retention passes them. A repair names no position, so that goes by the totals.
+func (d *damageReport) unrepaired(floor Pos, t lossTally) uint64 {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	all := d.eventsLocked()
-	return min(all-d.earlier, max(listed, all-min(all, repaired+d.overtaken)))
+	unlisted := all - min(all, t.repaired+t.listed+d.overtaken)
+	return min(all, t.missed+min(all-d.eventsBefore(floor), unlisted))
+}
+
+// pass reports whether there is something to save. A range is kept until the log starts
+// after it, since the scrubber and the audit read below the floor and would count it again.
+func (d *damageReport) pass(start, floor Pos, t lossTally) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for len(d.ranges) > 0 && (d.ranges[0].to <= start || len(d.ranges) > maxDamageRanges) {
+		d.earlier, d.ranges, d.dirty = d.earlier+d.ranges[0].len(), d.ranges[1:], true
+	}
+	if passed, named := d.eventsBefore(floor), t.repaired+t.listed; passed > named+d.overtaken {
+		d.overtaken, d.dirty = passed-named, true
+	}
+	return d.dirty
 }
 
 // unsaved returns the changes that store the report, if it has changed.
-func (d *damageReport) unsaved(floor Pos, repaired uint64) []Change {
+func (d *damageReport) unsaved() []Change {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for len(d.ranges) > 0 && (d.ranges[0].to <= floor || len(d.ranges) > maxDamageRanges) {
-		d.earlier += uint64(d.ranges[0].to - d.ranges[0].from)
-		d.ranges = d.ranges[1:]
-	}
-	if d.earlier > repaired+d.overtaken {
-		d.overtaken, d.dirty = d.earlier-repaired, true
-	}
 	if !d.dirty {
 		return nil
 	}

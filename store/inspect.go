@@ -40,6 +40,9 @@ func (s *Store) Check(ctx context.Context) (found Soundness, err error) {
 		found.Intact, found.Damaged = found.Intact+lane.Held, found.Damaged+lane.Damaged
 	}
 	events, edits := s.damage.counts()
+	// A loss stays in its lane's audit for good, but the disk is not at fault for good.
+	t := s.wanted.tally(s.Floor(), s.Now())
+	found.Damaged -= min(found.Damaged, t.listed-t.missed)
 	found.EarlierLosses = events - min(events, found.Damaged) + edits
 	paths := []string{filepath.Join(s.dir, checkpointFile), filepath.Join(s.dir, previousCheckpointFile)}
 	chain, _ := s.snapshot()
@@ -120,6 +123,7 @@ func (in *Inspection) recover() (err error) {
 	}
 	// Readers take the last of a chain for the writable one. This one is never begun.
 	v.chain = append(v.chain, newWritable(s.logDir(), 0, v.total.mark()))
+	v.floor = v.chain[0].firstHeld()
 	if err := s.loadOwnTables(); err != nil {
 		return err
 	}

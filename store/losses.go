@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -15,21 +14,13 @@ import (
 //   - an extent lacks no more numbers than it has lost events, or
 //   - retention has freed nothing that arrived after an earlier block of the lane.
 //
-// All of this is worked out from the log, so nothing of it is stored.
+// Neither proof outlasts retention, so what they find goes on the wantedList.
 
-// laneLoss is what the disk has lost of one lane and not got back.
-type laneLoss struct {
-	// ranges are sorted and apart.
-	ranges []Range
-	// uncertain means that there may be more.
-	uncertain bool
-}
-
-func (l laneLoss) events() (n uint64) {
-	for _, r := range l.ranges {
-		n += r.Len()
-	}
-	return n
+// maimed is an extent that lacks events, with the number that it lacks as its Events.
+type maimed struct {
+	Extent
+	// judged has the numbers, sorted and apart, that an earlier census has found to be among those.
+	judged []Range
 }
 
 // census is what the log has of one lane.
@@ -37,12 +28,48 @@ type census struct {
 	Position
 	// accounted has the numbers that are intact or in gaps.
 	accounted []Range
-	// maimed has the extents that lack events, each with the number that it lacks as its Events.
-	maimed []Extent
+	maimed    []maimed
+	knowledge
+	// news is what the log proves to be lost and the list did not know, sorted and apart.
+	// unnamed counts the further events that are lost, but whose numbers cannot be told.
+	news    []loss
+	unnamed uint64
 }
 
-// findLosses has an entry for each lane that has been damaged, even if all of it is repaired.
-func (s *Store) findLosses(ctx context.Context) (map[Lane]laneLoss, error) {
+// judge finds the news, given the number from which retention has freed nothing and a position that all damage lies before.
+func (c *census) judge(unfreed Seq, damageEnd Pos) {
+	certain := without(Range{unfreed, c.End}, c.accounted)
+	var proved []loss
+	for _, e := range c.maimed {
+		absent := withoutAll(without(e.Range, c.accounted), e.judged)
+		lacking := e.Events - min(e.Events, e.Len()-eventsIn(without(e.Range, e.judged)))
+		if eventsIn(absent) > lacking {
+			absent = withoutAll(absent, []Range{{0, unfreed}})
+			c.unnamed += lacking - min(lacking, eventsIn(absent))
+		}
+		if eventsIn(absent) <= lacking {
+			proved = loss{before: e.To}.appendParts(proved, absent)
+		}
+	}
+	proved = loss{before: damageEnd}.appendParts(proved, withoutAll(certain, merged(rangesOf(proved))))
+	sortLosses(proved)
+	var end Seq
+	for _, l := range proved {
+		l.First, end = max(l.First, end), max(l.End, end)
+		c.news = l.appendParts(c.news, without(l.Range, c.wanted))
+	}
+}
+
+// unrefuted returns what is left of some earlier losses without what the log has now, or has never had.
+func (c *census) unrefuted(ranges ...Range) (rest []Range) {
+	for _, r := range ranges {
+		rest = append(rest, without(Range{r.First, min(r.End, c.End)}, c.accounted)...)
+	}
+	return rest
+}
+
+// findLosses has an entry for every lane.
+func (s *Store) findLosses(ctx context.Context) (map[Lane]*census, error) {
 	lanes, unfreed, err := s.takeCensus(ctx)
 	for errors.Is(err, errRemoved) {
 		lanes, unfreed, err = s.takeCensus(ctx)
@@ -50,35 +77,25 @@ func (s *Store) findLosses(ctx context.Context) (map[Lane]laneLoss, error) {
 	if err != nil {
 		return nil, err
 	}
-	losses := map[Lane]laneLoss{}
 	for lane, c := range lanes {
 		from, err := s.unfreedFrom(lane, c, unfreed)
 		if err != nil {
 			return nil, err
 		}
-		loss := laneLoss{ranges: without(Range{from, c.End}, c.accounted)}
-		for _, e := range c.maimed {
-			if absent := (laneLoss{ranges: without(e.Range, c.accounted)}); absent.events() <= e.Events {
-				loss.ranges = append(loss.ranges, absent.ranges...)
-			} else if e.First < from {
-				loss.uncertain = true
-			}
-		}
-		if loss.ranges = merged(loss.ranges); len(loss.ranges)+len(c.maimed) > 0 {
-			losses[lane] = loss
-		}
+		c.judge(from, s.damage.end())
 	}
-	return losses, nil
+	return lanes, nil
 }
 
 // takeCensus also returns the position from which retention has freed nothing.
 func (s *Store) takeCensus(ctx context.Context) (lanes map[Lane]*census, unfreed Pos, _ error) {
-	v := &s.view
+	// The list is read first, so that a repair is either on it or in the log.
+	v, known := &s.view, s.wanted.known()
 	v.RLock()
 	chain, floor := v.sight(), v.floor
 	lanes = make(map[Lane]*census, len(v.total.lanes))
 	for key, n := range v.total.lanes {
-		lanes[key.lane()] = &census{Position: Position{n.end, v.gaps[key.lane()]}}
+		lanes[key.lane()] = &census{Position: Position{n.end, v.gaps[key.lane()]}, knowledge: known[key.lane()]}
 	}
 	v.RUnlock()
 
@@ -116,12 +133,23 @@ func (s *Store) countIn(g *sighting, floor Pos, lanes map[Lane]*census) error {
 		return true
 	})
 	for _, held := range g.extents {
-		if e := held.export(); intact[e.Lane] < e.Events && e.To > floor {
+		e := held.export()
+		expired := e.To <= floor || e.From < floor && !s.damage.touches(floor, e.To)
+		if c := lanes[e.Lane]; intact[e.Lane] < e.Events && !expired {
 			e.Events -= intact[e.Lane]
-			lanes[e.Lane].maimed = append(lanes[e.Lane].maimed, e)
+			c.maimed = append(c.maimed, maimed{e, c.judgedIn(g)})
 		}
 	}
 	return err
+}
+
+func (k *knowledge) judgedIn(g *sighting) (ranges []Range) {
+	for _, l := range k.judged {
+		if g.start < l.before && l.before <= g.end {
+			ranges = append(ranges, l.Range)
+		}
+	}
+	return merged(ranges)
 }
 
 func (c *census) account(r Range) {
@@ -159,35 +187,4 @@ func (s *Store) unfreedFrom(lane Lane, c *census, pos Pos) (Seq, error) {
 		return c.End, err
 	}
 	return h.First, err
-}
-
-// merged sorts ranges in place, and joins those that touch.
-func merged(ranges []Range) []Range {
-	slices.SortFunc(ranges, func(a, b Range) int { return cmp.Compare(a.First, b.First) })
-	out := ranges[:0]
-	for _, r := range ranges {
-		if n := len(out) - 1; n >= 0 && r.First <= out[n].End {
-			out[n].End = max(out[n].End, r.End)
-		} else {
-			out = append(out, r)
-		}
-	}
-	return out
-}
-
-// without returns what some sorted ranges leave of r.
-func without(r Range, taken []Range) (rest []Range) {
-	for _, t := range taken {
-		if !t.Overlaps(r) {
-			continue
-		}
-		if t.First > r.First {
-			rest = append(rest, Range{r.First, t.First})
-		}
-		r.First = t.End
-	}
-	if r.Len() > 0 {
-		rest = append(rest, r)
-	}
-	return rest
 }

@@ -129,9 +129,8 @@ func (s *Store) loadOwnTables() error {
 	}
 	meta := v.state.tables[metaTable]
 	s.clock = newSteadyClock(meta[clockKey], v.total.latest, time.Now())
-	s.repairs.events = v.repairedEvents()
 	s.noteStateSize()
-	return errors.Join(s.damage.load(meta), s.steps.load(meta[stepsKey], s.clock.anchor))
+	return errors.Join(s.damage.load(meta), s.wanted.load(&v.state), s.steps.load(meta[stepsKey], s.clock.anchor))
 }
 
 // accountForLosses compares the log with how far it is known to have reached.
@@ -164,7 +163,7 @@ func (s *Store) accountForLosses(lostEdits uint64) error {
 		return nil
 	}
 	// A checkpoint past the loss keeps the next start from counting it again.
-	for _, change := range s.unsavedDamage() {
+	for _, change := range append(s.damage.unsaved(), s.wanted.distrust()) {
 		s.view.state.apply(change)
 	}
 	return s.checkpoint()
@@ -182,6 +181,9 @@ func (s *Store) beginWriting() (*committer, error) {
 		return nil, err
 	}
 	v.floor = v.chain[0].firstHeld()
+	if err := s.noteUnownedDamage(); err != nil {
+		return nil, err
+	}
 	c := &committer{
 		Store: s, active: active, growing: newSummarizer(&active.summary), next: v.total.mark(),
 		seqs: map[Lane]Seq{}, arrived: map[Lane]arrivals{}, offsets: maps.Clone(v.total.offsets),

@@ -1,115 +1,99 @@
 package store
 
 import (
-	"context"
-	"maps"
+	"math/rand/v2"
 	"slices"
-	"sync"
+	"sort"
 
 	"weir/internal/wire"
 )
 
-const repairedKey = "repaired"
+// maxOldLosses keeps the losses that nobody has had a copy of for a week from crowding out new ones, or filling a thin link.
+const maxOldLosses = 64
 
-// repairs is what the disk has lost, and would take back.
-type repairs struct {
-	// working is held while losses are listed, so that no repair is missed by the list and then taken twice.
-	// It comes before the store's other locks.
-	working sync.Mutex
-	events  uint64 // ever repaired, counting what is not yet committed
-
-	mu sync.Mutex
-	// lost has the ranges of each lane, sorted and apart. Each slice is replaced and never changed.
-	lost map[Lane][]Range
-	news signal
-}
-
-// Losses returns the ranges that the disk is known to have lost and that Repair would take,
-// and a channel that is closed when there may be others. Do not change the ranges.
+// Losses returns ranges that the disk is known to have lost and that Repair would take, and a channel that is closed
+// when there may be others. They are all that count as unrepaired, and a few of the older ones, picked at random.
 func (s *Store) Losses() (map[Lane][]Range, <-chan struct{}) {
-	r := &s.repairs
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return maps.Clone(r.lost), r.news.wait()
-}
-
-func (r *repairs) listedEvents() (n uint64) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, ranges := range r.lost {
-		n += laneLoss{ranges: ranges}.events()
+	w, floor, now := &s.wanted, s.Floor(), s.Now()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.listed == 0 {
+		return nil, w.news.wait()
 	}
-	return n
-}
-
-func (s *Store) listLosses(ctx context.Context) error {
-	if events, _ := s.damage.counts(); events == 0 {
-		return nil
-	}
-	r := &s.repairs
-	r.working.Lock()
-	defer r.working.Unlock()
-	if err := s.Apply(); err != nil {
-		return err
-	}
-	losses, err := s.findLosses(ctx)
-	if err != nil {
-		return err
-	}
-	lost := map[Lane][]Range{}
-	for lane, loss := range losses {
-		if len(loss.ranges) > 0 {
-			lost[lane] = loss.ranges
+	lost, old := map[Lane][]Range{}, 0
+	for lane, losses := range w.lost.lanes {
+		for _, l := range losses {
+			if l.isMissed(floor, now) {
+				lost[lane] = append(lost[lane], l.Range)
+			}
+		}
+		if lost[lane] == nil && old < maxOldLosses {
+			lost[lane], old = []Range{losses[rand.IntN(len(losses))].Range}, old+1
 		}
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if !maps.EqualFunc(lost, r.lost, slices.Equal) {
-		r.lost = lost
-		r.news.fire()
-	}
-	return nil
+	return lost, w.news.wait()
 }
 
 // Repair appends another node's copy of a block that this disk has lost, with Late and
 // Repaired set. It ignores any other block. It does not wait for room, but returns ErrFull.
 func (s *Store) Repair(b *Block) error {
-	r, numbers := &s.repairs, Range{b.First, b.EndSeq()}
-	r.working.Lock()
-	defer r.working.Unlock()
-	// Only the holder of working changes the map, so it may read it unlocked.
-	lost := r.lost[b.Lane]
-	i := slices.IndexFunc(lost, func(l Range) bool { return l.Intersection(numbers) == numbers })
-	if i < 0 {
+	w, repair := &s.wanted, Gap{b.Lane, Range{b.First, b.EndSeq()}, GapDamaged}
+	if !w.wants(repair) {
 		return nil
 	}
-	if err := s.enqueueRepair(b, r.events+numbers.Len()); err != nil {
-		return err
-	}
-	r.events += numbers.Len()
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.lost[b.Lane] = slices.Concat(lost[:i], without(lost[i], []Range{numbers}), lost[i+1:]); len(r.lost[b.Lane]) == 0 {
-		delete(r.lost, b.Lane)
-	}
-	return nil
-}
-
-func (s *Store) enqueueRepair(b *Block, total uint64) error {
-	size, repaired := int64(b.Size()+eventOverheadBytes), *b
+	size, repaired := int64(b.Size()+eventOverheadBytes+3*lossRecordBytes), *b
 	repaired.Repaired = true
 	s.queue.Lock()
 	defer s.queue.Unlock()
 	if err := s.admit(size, s.sizes.keptFromLinks); err != nil {
 		return err
 	}
-	d := s.queue.open.newDraft()
-	d.received, d.late = &repaired, true
-	s.enqueue(size, []Change{{metaTable, repairedKey, wire.AppendUint(nil, total)}}, nil)
+	// Another neighbour's copy may have come while this one waited.
+	if changes := w.take(repair); changes != nil {
+		d := s.queue.open.newDraft()
+		d.received, d.late = &repaired, true
+		s.enqueue(size, changes, w.settle)
+	}
 	return nil
 }
 
-// repairedEvents is called with the view locked.
-func (v *view) repairedEvents() uint64 {
-	return wire.NewReader(v.state.tables[metaTable][repairedKey]).Uint()
+func (w *wantedList) wants(repair Gap) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	_, _, ok := w.covering(repair)
+	return ok
+}
+
+// covering returns the run of a lane's losses that has all of a repair.
+func (w *wantedList) covering(repair Gap) (from, to int, ok bool) {
+	losses := w.lost.lanes[repair.Lane]
+	from = sort.Search(len(losses), func(i int) bool { return losses[i].End > repair.First })
+	to = from + sort.Search(len(losses)-from, func(i int) bool { return losses[from+i].First >= repair.End })
+	return from, to, w.listed > 0 && len(without(repair.Range, rangesOf(losses[from:to]))) == 0
+}
+
+// take returns the changes that go with a repair, or nil if it is not wanted.
+func (w *wantedList) take(repair Gap) []Change {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	from, to, ok := w.covering(repair)
+	if !ok {
+		return nil
+	}
+	var rest []loss
+	for _, l := range w.lost.lanes[repair.Lane][from:to] {
+		rest = l.appendParts(rest, without(l.Range, []Range{repair.Range}))
+	}
+	w.coming, w.repaired = append(w.coming, repair), w.repaired+repair.Len()
+	return append(w.lost.splice(repair.Lane, from, to, rest), Change{metaTable, repairedKey, wire.AppendUint(nil, w.repaired)})
+}
+
+// settle is told of each repair's commit, in order. If that has failed, so has the store.
+func (w *wantedList) settle(err error) {
+	if err != nil {
+		return
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.coming = slices.Delete(w.coming, 0, 1)
 }

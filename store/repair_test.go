@@ -1,7 +1,6 @@
 package store
 
 import (
-	"errors"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -24,6 +23,7 @@ func damagedStore(t *testing.T, flipped ...int) (*Store, []*Block) {
 
 func scrubByHand(t *testing.T, s *Store, lane Lane, want ...Range) {
 	t.Helper()
+	check(t, s.Apply())
 	check(t, (&scrubber{Store: s}).pass())
 	if lost, _ := s.Losses(); !slices.Equal(lost[lane], want) || len(lost) > 1 {
 		t.Fatalf("lost %v, want %v", lost, want)
@@ -78,29 +78,6 @@ func TestRepairTakesOnlyWhatIsLostAndOnlyOnce(t *testing.T) {
 	}
 }
 
-func TestDamageThatRetentionHasPassedIsMissedNoMore(t *testing.T) {
-	s, _ := damagedStore(t, 1, 2)
-	readAll(t, s)
-	checkDamageCounts(t, s, 2, 0, 2)
-	write(t, s, entry(0, noise(10, 2000)))
-	later := readFrom(t, s, 10, 11)[0]
-	s = reopen(t, s)
-	readAll(t, s)
-	w := &sweeper{Store: s}
-	_, err := w.remove(s.claims(), s.view.chain[0])
-	check(t, errors.Join(err, w.keepRecords(), s.Apply()))
-	checkDamageCounts(t, s, 2, 0, 0)
-
-	// Nor does it stand in the way once later damage is repaired.
-	check(t, s.Close())
-	flipIn(t, largest(t, s.view.chain[0].dir, ".vlog"), noise(10, 2000))
-	s = openStore(t, Options{Dir: s.dir})
-	scrubByHand(t, s, later.Lane, Range{0, 1})
-	checkDamageCounts(t, s, 3, 0, 1)
-	check(t, errors.Join(s.Repair(later), s.Apply()))
-	checkDamageCounts(t, s, 3, 1, 0)
-}
-
 func TestDamageAtTheStartOfTheLogAgesWithWhatFollowsIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, blocks := damagedStore(t, 0, 1)
@@ -110,9 +87,13 @@ func TestDamageAtTheStartOfTheLogAgesWithWhatFollowsIt(t *testing.T) {
 		sweepByHand(t, w)
 		scrubByHand(t, s, blocks[0].Lane, Range{0, 2})
 		checkDamageCounts(t, s, 2, 0, 2)
+		if s.Floor() != 0 {
+			t.Fatalf("the floor is %d at once", s.Floor())
+		}
 		time.Sleep(2 * time.Hour)
-		sweepByHand(t, w)
-		checkDamageCounts(t, s, 2, 0, 0)
+		if sweepByHand(t, w); s.Floor() != 10 {
+			t.Fatalf("the floor is %d in the end", s.Floor())
+		}
 	})
 }
 

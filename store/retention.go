@@ -6,6 +6,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"weir/internal/disk"
 )
 
@@ -40,12 +42,16 @@ type sweeper struct {
 	sealRest time.Duration
 	// agedSealAt is when age last had one sealed.
 	agedSealAt time.Time
+	// awaited is the last save of the list of losses that a sweep has waited for.
+	awaited <-chan struct{}
+	// unlisted limits the warnings that a list could not be made.
+	unlisted rate.Sometimes
 }
 
 // StartRetention lets the store free old events, and look for damage. Call it once, after every
 // reader that is owed events has set its pin or its keeper.
 func (s *Store) StartRetention() error {
-	w := &sweeper{Store: s, sealRest: sealInterval}
+	w := &sweeper{Store: s, sealRest: sealInterval, unlisted: rate.Sometimes{Interval: retryInterval}}
 	if err := w.sweep(); err != nil {
 		return err
 	}
@@ -81,6 +87,10 @@ func (w *sweeper) sweep() error {
 	w.queue.Unlock()
 
 	stuck, err := w.free(wanted)
+	if errors.Is(err, errUnlisted) {
+		w.unlisted.Do(func() { w.log.Warn("retention is waiting, and trying again", "reason", err) })
+		stuck, err = true, nil
+	}
 	if err == nil {
 		err = errors.Join(w.keepRecords(), w.open.closeResting())
 	}
@@ -152,7 +162,8 @@ func (w *sweeper) measureDisk() error {
 
 // keepRecords writes down what the next start needs in order to be quick and right.
 func (w *sweeper) keepRecords() error {
-	if changes := append(w.noteStep(time.Now()), w.unsavedDamage()...); len(changes) > 0 {
+	w.passDamage()
+	if changes := w.noteStep(time.Now()); len(changes) > 0 {
 		w.queue.Lock()
 		w.enqueue(0, changes, nil)
 		w.queue.Unlock()

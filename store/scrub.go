@@ -100,7 +100,7 @@ func (w *scrubber) rest() error {
 func (w *scrubber) takeStock() error {
 	w.checkpointWanted.Store(true)
 	w.sweepBell.Ring()
-	return w.listLosses(context.Background())
+	return w.listLosses(context.Background(), true)
 }
 
 // eachIntact visits the headers of a generation's blocks that pass their checksums, until visit returns false. It notes the rest as damage.

@@ -93,3 +93,17 @@ func (g *generation) lostTail(next *generation) uint64 {
 	}
 	return uint64(next.start - g.summary.end)
 }
+
+// noteUnownedDamage finds the damage that a summary which was made again could give to no lane.
+// No reader would claim or pass over it, so retention could free it before the scrubber came.
+func (s *Store) noteUnownedDamage() error {
+	chain, _ := s.snapshot()
+	for i := range chain {
+		if g := &chain[i]; !g.thinned() && g.events < uint64(g.end-g.start) && !s.damage.touches(g.start, g.end) {
+			if err := s.eachIntact(g, func(*blockRecord) bool { return true }); err != nil {
+				return fmt.Errorf("reading %s: %w", g.dir, err)
+			}
+		}
+	}
+	return nil
+}

@@ -28,7 +28,7 @@ type Stats struct {
 	// DismissedEdits is how many of DamagedEdits an operator has dismissed.
 	DismissedEdits uint64
 	// RepairedEvents counts the damaged events that Repair has brought back, and
-	// UnrepairedEvents those that are still missing and that retention has not passed.
+	// UnrepairedEvents those that are still missing, until retention has passed them and they have been missed for a week.
 	RepairedEvents, UnrepairedEvents uint64
 	// MissingEvents counts the events in gaps whose reason is a loss.
 	MissingEvents uint64
@@ -52,12 +52,13 @@ func (s *Store) Stats() Stats {
 
 	s.view.RLock()
 	st.Floor, st.Head, st.Commits = s.view.floor, s.view.total.end, s.view.commits
-	st.MissingEvents, st.RepairedEvents = s.view.missing, s.view.repairedEvents()
+	st.MissingEvents = s.view.missing
 	st.DismissedEdits = min(st.DamagedEdits, s.view.dismissedEdits())
 	for _, g := range s.view.chain[s.view.indexOf(st.Floor):] {
 		st.Events += g.summary.events - min(g.hidden, g.summary.events)
 	}
 	s.view.RUnlock()
-	st.UnrepairedEvents = s.damage.unrepaired(st.RepairedEvents, s.repairs.listedEvents())
+	losses := s.wanted.tally(st.Floor, s.Now())
+	st.RepairedEvents, st.UnrepairedEvents = losses.repaired, s.damage.unrepaired(st.Floor, losses)
 	return st
 }

@@ -61,7 +61,7 @@ type Store struct {
 	witness               witness
 	ballast, startBallast ballast
 	damage                damageReport
-	repairs               repairs
+	wanted                wantedList
 	holds                 holds
 
 	used, stateBytes, checkpointBytes, diskFree atomic.Int64

@@ -57,6 +57,9 @@ func (w *sweeper) shed(c *claims, sift sieve, sv *survey, least int64) (bool, er
 		}
 		sv = first.join(sv)
 	}
+	if err := w.awaitList(); err != nil {
+		return false, err
+	}
 	if !w.reserveRewrite(sv.bytes) {
 		return false, nil
 	}
@@ -152,6 +155,9 @@ func (w *sweeper) coverByCheckpoints(g *generation) error {
 
 // remove frees a sealed generation, unless someone has just come to claim it.
 func (w *sweeper) remove(c *claims, g *generation) (bool, error) {
+	if err := w.awaitList(); err != nil {
+		return false, err
+	}
 	if err := w.coverByCheckpoints(g); err != nil {
 		return false, err
 	}

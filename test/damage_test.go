@@ -56,6 +56,32 @@ func TestReplayFailsOnlyOverDamageToItsOwnStream(t *testing.T) {
 	contains(t, read.stderr.String(), "the disk has lost 1 event")
 }
 
+func TestLossThatRetentionPassesWhileTheHubIsAwayIsShownAndRepaired(t *testing.T) {
+	t.Parallel()
+	hub := newNode(t, "--name", "hub")
+	site, _ := hub.site("branch", 0, "--allow-anonymous")
+	events := site.publishApart(3, 2000)
+	site.awaitDrained()
+	hub.stop()
+	site.stop()
+	site.harm(events[1], flipBit)
+	site.serve()
+	site.awaitWarning("damage")
+	site.run("stream set events --max-age 1s").succeeds()
+	eventually(t, "the intact events are freed", func() bool { return site.auditOfEvents().Held == 0 })
+	site.run("stream set events --max-age 1h").succeeds()
+	site.kill()
+	site.serve()
+	lane := site.auditOfEvents()
+	equal(t, "freed and damaged", [2]uint64{lane.Freed, lane.Damaged}, [2]uint64{2, 1})
+	site.showsOneDamaged(0, 1)
+
+	hub.serve()
+	eventually(t, "the event is repaired", func() bool { return damageAt(site) == [3]uint64{1, 1, 0} })
+	indices, _ := site.served(events)
+	equal(t, "the events that are served", indices, "1*")
+}
+
 func TestLostEndOfTheLogFailsTheReplayOfEveryStream(t *testing.T) {
 	t.Parallel()
 	n := newNode(t)

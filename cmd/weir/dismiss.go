@@ -28,6 +28,6 @@ func describeDismissal(t *table, d client.Dismissal) {
 		t.row("dismissed the loss of " + units.Quantity(d.DismissedChanges, "change") + " of state")
 	}
 	if d.UnrepairedEvents > 0 {
-		t.row("the warning of " + units.Quantity(d.UnrepairedEvents, "lost event") + " stays until repair or retention ends it")
+		t.row("the warning of " + units.Quantity(d.UnrepairedEvents, "lost event") + " stays until repair ends it, or retention does after a week")
 	}
 }

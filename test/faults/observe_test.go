@@ -41,13 +41,10 @@ func get[T any](n *node, path string) (values []T) {
 
 type audit struct {
 	Lanes []struct {
-		Lane, Stream                   string
-		Accepted, Held, Damaged, Freed int
-		Gaps                           []struct{ Events int }
+		Lane, Stream            string
+		Accepted, Held, Damaged int
+		Gaps                    []struct{ Events int }
 	}
-	Damaged        int `json:"damaged_events"`
-	Repaired       int `json:"repaired_events"`
-	Unrepaired     int `json:"unrepaired_events"`
 	DamagedChanges int `json:"damaged_changes"`
 	Problems       []string
 }
@@ -67,9 +64,9 @@ func (m *mesh) audit(n *node) audit {
 
 func (m *mesh) holding(n *node) check.Holding {
 	a := m.audit(n)
-	h := check.Holding{Lanes: map[string]check.Lane{}, Problems: a.Problems, WrittenOff: max(0, a.Damaged-a.Repaired-a.Unrepaired)}
+	h := check.Holding{Lanes: map[string]check.Lane{}, Problems: a.Problems}
 	for _, l := range a.Lanes {
-		lane := check.Lane{Accepted: l.Accepted, Held: l.Held, Damaged: l.Damaged, Freed: l.Freed}
+		lane := check.Lane{Accepted: l.Accepted, Held: l.Held, Damaged: l.Damaged}
 		for _, gap := range l.Gaps {
 			lane.Missing += gap.Events
 		}

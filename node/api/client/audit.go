@@ -31,7 +31,7 @@ type LaneAudit struct {
 	// Coming still wait at other nodes.
 	Coming uint64 `json:"coming"`
 	Gaps   []Gap  `json:"gaps"`
-	// Of those that arrived, Late filled a gap. Held are on disk and intact, Damaged should be and are not, and Freed went to retention.
+	// Of those that arrived, Late filled a gap. Held are on disk and intact, Damaged were lost by the disk and never repaired, and Freed went to retention.
 	Late    uint64 `json:"late"`
 	Held    uint64 `json:"held"`
 	Damaged uint64 `json:"damaged"`

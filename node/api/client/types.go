@@ -55,7 +55,7 @@ type Damage struct {
 	// DamagedEvents is all that it has ever been found to have lost. RepairedEvents of them have been fetched again from other nodes.
 	DamagedEvents  uint64 `json:"damaged_events"`
 	RepairedEvents uint64 `json:"repaired_events"`
-	// UnrepairedEvents are still missing. They stop counting once retention would have freed them.
+	// UnrepairedEvents are still missing. They stop counting once retention would have freed them and they have been missed for a week.
 	UnrepairedEvents uint64 `json:"unrepaired_events"`
 }
 

@@ -167,17 +167,11 @@ func (j *judge) checkAudit() (reported int) {
 			j.report(Misreported, "it does not know the lane of %s", e.ID)
 		}
 	}
-	freed := 0
 	for name, lane := range j.Lanes {
-		lacking := lane.Damaged + lane.Missing + lane.Freed
-		reported, freed = reported+lacking, freed+lane.Freed
-		if lane.Held != held[name] || lane.Accepted != lane.Held+lacking || lane.Damaged+lane.Freed > 0 && !j.Flipped[j.node.Name] {
+		reported += lane.Damaged + lane.Missing
+		if lane.Held != held[name] || lane.Accepted != lane.Held+lane.Damaged+lane.Missing || lane.Damaged > 0 && !j.Flipped[j.node.Name] {
 			j.report(Misreported, "lane %s has %d events, and the audit says %+v", name, held[name], lane)
 		}
-	}
-	// Paused groups hold every intact event, so retention can only have had damage that they passed over.
-	if freed > j.WrittenOff {
-		j.report(Misreported, "it has freed %d events, and owns up to the loss of %d", freed, j.WrittenOff)
 	}
 	for _, problem := range j.Problems {
 		j.report(Misreported, "%s", problem)

@@ -12,8 +12,8 @@ import (
 type trial struct {
 	History
 	logs map[string][]Event
-	// These are what each node reports.
-	damaged, missing, freed, writtenOff map[string]int
+	// damaged and missing are what each node reports.
+	damaged, missing map[string]int
 }
 
 func newTrial() *trial {
@@ -22,7 +22,7 @@ func newTrial() *trial {
 			Nodes:     []Node{{Name: "site", Hubs: []string{"hub"}}, {Name: "hub"}},
 			Publishes: map[Key]Publish{}, Deliveries: map[string][]Delivery{}, Flipped: map[string]bool{},
 		},
-		logs: map[string][]Event{}, damaged: map[string]int{}, missing: map[string]int{}, freed: map[string]int{}, writtenOff: map[string]int{},
+		logs: map[string][]Event{}, damaged: map[string]int{}, missing: map[string]int{},
 	}
 	for n := range 3 {
 		e, at := Event{Key: Key{"device", n}, ID: fmt.Sprint("lane-", n), Stream: Up}, Tick(10*n+1)
@@ -50,8 +50,8 @@ func (r *trial) changeLast(change func(*Publish)) {
 func (r *trial) broken() (rules []Rule) {
 	holdings := map[string]Holding{}
 	for node, log := range r.logs {
-		lane := Lane{len(log) + r.damaged[node] + r.missing[node] + r.freed[node], len(log), r.damaged[node], r.missing[node], r.freed[node]}
-		holdings[node] = Holding{Log: log, Lanes: map[string]Lane{"lane": lane}, WrittenOff: r.writtenOff[node]}
+		lane := Lane{len(log) + r.damaged[node] + r.missing[node], len(log), r.damaged[node], r.missing[node]}
+		holdings[node] = Holding{Log: log, Lanes: map[string]Lane{"lane": lane}}
 	}
 	for _, f := range Judge(&r.History, holdings) {
 		rules = append(rules, f.Rule)
@@ -65,10 +65,6 @@ func TestEachBrokenPromiseIsFoundAndEachExcuseIsNarrow(t *testing.T) {
 		r.forget("site", "hub")
 		r.Flipped["site"], r.damaged["site"], r.missing["hub"] = true, 1, 1
 	}
-	writeOff := func(r *trial) {
-		destroy(r)
-		r.damaged["site"], r.freed["site"], r.writtenOff["site"] = 0, 1, 1
-	}
 	for name, c := range map[string]struct {
 		spoil func(*trial)
 		want  []Rule
@@ -79,20 +75,13 @@ func TestEachBrokenPromiseIsFoundAndEachExcuseIsNarrow(t *testing.T) {
 		"destroyed":         {destroy, nil},
 		"under-reported":    {func(r *trial) { destroy(r); clear(r.missing) }, []Rule{Misreported}},
 		"over-reported":     {func(r *trial) { destroy(r); r.damaged["site"]++ }, []Rule{Misreported}},
-		"written off":       {writeOff, nil},
-		"freed in silence":  {func(r *trial) { writeOff(r); clear(r.writtenOff) }, []Rule{Misreported}},
-		"freed undamaged":   {func(r *trial) { writeOff(r); clear(r.Flipped) }, []Rule{Lost, Misreported}},
-		"freed too soon": {func(r *trial) {
-			r.forget("site")
-			r.Flipped["site"], r.freed["site"], r.writtenOff["site"] = true, 1, 1
-		}, []Rule{Stranded}},
-		"not repaired":    {func(r *trial) { r.forget("site"); r.Flipped["site"], r.damaged["site"] = true, 1 }, []Rule{Stranded}},
-		"after a backup":  {func(r *trial) { r.forget("site"); r.Restores = []Restore{{"site", 20, 40}} }, nil},
-		"before a backup": {func(r *trial) { r.forget("site", "hub"); r.Restores = []Restore{{"site", 30, 40}} }, []Rule{Lost, Misreported}},
-		"unanswered":      {func(r *trial) { r.forget("site", "hub"); r.changeLast(func(p *Publish) { p.Outcome = Unanswered }) }, nil},
-		"left behind":     {func(r *trial) { r.forget("hub"); r.changeLast(func(p *Publish) { p.Outcome = Unanswered }) }, []Rule{Stranded}},
-		"refused":         {func(r *trial) { r.changeLast(func(p *Publish) { p.Outcome = Refused }) }, []Rule{Invented}},
-		"altered":         {func(r *trial) { r.logs["hub"][0].Checksum++ }, []Rule{Invented}},
+		"not repaired":      {func(r *trial) { r.forget("site"); r.Flipped["site"], r.damaged["site"] = true, 1 }, []Rule{Stranded}},
+		"after a backup":    {func(r *trial) { r.forget("site"); r.Restores = []Restore{{"site", 20, 40}} }, nil},
+		"before a backup":   {func(r *trial) { r.forget("site", "hub"); r.Restores = []Restore{{"site", 30, 40}} }, []Rule{Lost, Misreported}},
+		"unanswered":        {func(r *trial) { r.forget("site", "hub"); r.changeLast(func(p *Publish) { p.Outcome = Unanswered }) }, nil},
+		"left behind":       {func(r *trial) { r.forget("hub"); r.changeLast(func(p *Publish) { p.Outcome = Unanswered }) }, []Rule{Stranded}},
+		"refused":           {func(r *trial) { r.changeLast(func(p *Publish) { p.Outcome = Refused }) }, []Rule{Invented}},
+		"altered":           {func(r *trial) { r.logs["hub"][0].Checksum++ }, []Rule{Invented}},
 		"strayed": {func(r *trial) {
 			r.changeLast(func(p *Publish) { p.Node = "hub" })
 		}, []Rule{Strayed}},

@@ -109,15 +109,13 @@ type History struct {
 type Holding struct {
 	// Log has each stream's events in their order.
 	Log []Event
-	// The rest is from the node's audit.
+	// Lanes and Problems are from the node's audit.
 	Lanes    map[string]Lane
 	Problems []string
-	// WrittenOff counts the damaged events, of any stream, that were never repaired and that retention has passed.
-	WrittenOff int
 }
 
-// Lane counts the events that a node has, those that its disk has lost, those that it never got, and those that retention has passed.
-type Lane struct{ Accepted, Held, Damaged, Missing, Freed int }
+// Lane counts the events that a node has, those that its disk has lost, and those that it never got.
+type Lane struct{ Accepted, Held, Damaged, Missing int }
 
 // settledBy is a tick by which the publish was stored, if it ever was.
 func (p Publish) settledBy() Tick {
