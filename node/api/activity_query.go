@@ -13,7 +13,7 @@ import (
 
 var activityParameters = []parameter{
 	siteParameter,
-	{"search", "string", "Text that the site, the tenant or the name must have, in any case."},
+	{"search", "string", "Text that the site, the tenant or the name must have, in any case. Up to 200 bytes."},
 	{"name", "string", "Only the devices of this name."},
 	{"sort", "string", "name, which is the default; rate, highest first; refused, latest first; seen, longest gone first; or expires, soonest first."},
 	watchedLimit,

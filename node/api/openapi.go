@@ -58,8 +58,8 @@ type (
 )
 
 var (
-	tenantParameter = parameter{"tenant", "string", "Whose objects or topics. By default the login's, or else default. In some lists, * is every tenant."}
-	siteParameter   = parameter{"site", "string", "Whose devices, or whose CA. In lists and when revoking, * is every site."}
+	tenantParameter = parameter{"tenant", "string", "Whose objects or topics. By default the login's, or else default. In the lists of devices, activity, revocations, streams, routes and groups, * is every tenant."}
+	siteParameter   = parameter{"site", "string", "Whose devices, or whose CA. In lists and when revoking, * is every site. A list has all by default, a new device is this site's, and a name means this site's device or else the only one."}
 
 	audiences = map[reach]string{
 		wholeNode: "For a token of the whole node.",
@@ -108,8 +108,9 @@ func (r route) operation(all schemas) *operation {
 		id = "configureDevice"
 	}
 	op := &operation{
-		ID: id, Tags: []string{strings.Split(strings.TrimPrefix(r.path, "/v1"), "/")[1]}, Description: audiences[r.who],
-		Security: []map[string][]string{{"token": {}}}, Parameters: r.parameterObjects(), Responses: map[string]bodyObject{},
+		ID: id, Tags: []string{strings.Split(strings.TrimPrefix(r.path, "/v1"), "/")[1]},
+		Description: strings.TrimSpace(audiences[r.who] + " " + routeNotes[r.name]),
+		Security:    []map[string][]string{{"token": {}}}, Parameters: r.parameterObjects(), Responses: map[string]bodyObject{},
 	}
 	if r.who == everyone {
 		op.Security = append(op.Security, map[string][]string{})

@@ -10,6 +10,7 @@ import (
 // schema is the part of JSON Schema 2020-12 that the client's types need.
 type schema struct {
 	Ref             string             `json:"$ref,omitempty"`
+	Description     string             `json:"description,omitempty"`
 	Type            string             `json:"type,omitempty"`
 	AnyOf           []*schema          `json:"anyOf,omitempty"`
 	Format          string             `json:"format,omitempty"`
@@ -67,8 +68,17 @@ func (all schemas) addFields(object *schema, t reflect.Type, request bool) {
 		if kind := f.Type.Kind(); always && (kind == reflect.Pointer || kind == reflect.Slice) {
 			field = &schema{AnyOf: []*schema{field, {Type: "null"}}}
 		}
+		field.Description = fieldNotes[declarer(t, f).Name()+"."+name]
 		if object.Properties[name] = field; always && !request {
 			object.Required = append(object.Required, name)
 		}
 	}
+}
+
+// declarer returns t, or the struct embedded in it that declares the field.
+func declarer(t reflect.Type, f reflect.StructField) reflect.Type {
+	if depth := len(f.Index) - 1; depth > 0 {
+		return t.FieldByIndex(f.Index[:depth]).Type
+	}
+	return t
 }

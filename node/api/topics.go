@@ -25,7 +25,7 @@ const (
 
 var topicParameters = []parameter{
 	{"open", "array", "A branch whose children are wanted, besides the first level. Up to 100."},
-	{"search", "string", "Text that a topic must have, in any case."},
+	{"search", "string", "Text that a topic must have, in any case. Up to 200 bytes."},
 	{"sort", "string", "The order of a branch's children: name, which is the default, or rate."},
 }
 
