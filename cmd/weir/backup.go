@@ -26,7 +26,8 @@ func newBackup(t *target) *cobra.Command {
 		Use: "backup FILE", Short: "Copy a running node to a file: its log, state and keys as of one moment", Args: takes("FILE"),
 		Long: "Copy a running node to a file: its log, state and keys as of one moment. The node serves meanwhile.\n" +
 			"The file holds the node's private keys, and only you can read it. It gets its name once it is\n" +
-			"whole and checked. - is standard output.",
+			"whole, checked and synced. Until then it is .FILE.partial-*, which only a kill or a power cut\n" +
+			"leaves behind. - is standard output. --json prints the backup's manifest.",
 		Example: "  weir backup branch.weir\n  weir backup - | age -r \"$RECIPIENT\" > branch.weir.age",
 	}
 	force := cmd.Flags().Bool("force", false, "replace FILE, once the new backup is whole")

@@ -38,7 +38,9 @@ func newBench(t *target) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "bench [URL]", Short: "Measure this machine, or any MQTT broker", Args: cobra.MaximumNArgs(1),
 		Long: "Put load on the MQTT broker at mqtt://HOST[:PORT] or mqtts://HOST[:PORT], and check that every event arrives once and in order.\n" +
-			"With no URL it measures a node of its own in a scratch directory, and leaves yours alone.",
+			"With no URL it measures a node of its own in a scratch directory, and leaves yours alone.\n" +
+			"It publishes JSON with MQTT 3.1.1 at QoS 1, and prints the rates and percentiles of the time to the acknowledgement\n" +
+			"and to the delivery. The exit status is 1 if any event is lost, repeated or out of order.",
 	}
 	f := cmd.Flags()
 	f.SortFlags = false
@@ -48,7 +50,7 @@ func newBench(t *target) *cobra.Command {
 	define(f, &given.Rate, "rate", "", parseEventRate, "`N` events a second from each, or off for as many as the broker takes")
 	define(f, &given.Subscribers, "subscribers", "", within(0, 100_000), "`N` persistent subscribers, each of which must get everything")
 	define(f, &given.Idle, "idle", "", within(0, maxBenchClients), "`N` more connections that do nothing")
-	define(f, &given.Size, "size", "", parseEventSize, "pad events to this `SIZE` (default: about 180 bytes)")
+	define(f, &given.Size, "size", "", parseEventSize, "pad events to this `SIZE`, up to 32MiB (default: about 180 bytes)")
 	define(f, &given.Duration, "for", "10s", parseRunTime, "publish for this `DURATION`")
 	define(f, &given.Events, "events", "", within(1, 1<<31-1), "publish `N` events in all, however long that takes")
 	f.StringVar(&given.Topic, "topic", "bench", "the `PREFIX` of the topics")

@@ -30,7 +30,8 @@ func newConfig() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "check [FILE]", Short: "Check a configuration file, and show what it sets", Args: cobra.MaximumNArgs(1),
 		Long: "Check a configuration file and the WEIR_* variables as `weir serve` would read them, and start nothing.\n" +
-			"FILE is by default that of --config, or else " + systemConfig + ".",
+			"FILE is by default that of --config, or else " + systemConfig + ". It may be UTF-8, or UTF-16 with a byte-order mark.\n" +
+			"It loads the TLS certificate, but does not try the ports or the disk. It names each mistake, and then exits with 1.",
 		PersistentPreRunE: readsOwnSettings,
 	}
 	asJSON := jsonFlag(cmd)

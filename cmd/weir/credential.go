@@ -25,7 +25,7 @@ func defineCredential(cmd *cobra.Command) *credentialFlags {
 	k, f := new(credentialFlags), cmd.Flags()
 	f.SortFlags = false
 	f.BoolVar(&k.secret, "secret", false, "generate a password, which is the default")
-	f.BoolVar(&k.password, "password-stdin", false, "read a password of your choice from standard input")
+	f.BoolVar(&k.password, "password-stdin", false, "read a password of your choice from standard input, unseen at a terminal")
 	f.BoolVar(&k.certificate, "certificate", false, "generate a key and a client certificate, as NAME.key and NAME.crt")
 	define(f, &k.csr, "csr", "", parseName, "sign the certificate request in this `FILE`, as NAME.crt")
 	define(f, &k.issuer, "issuer", "", parseName, "accept certificates for the device's name from the issuer with this `NAME`")
@@ -119,6 +119,7 @@ func newDeviceEnrol(t *target) *cobra.Command {
 func newDeviceRotate(t *target) *cobra.Command {
 	var rotation client.Rotation
 	cmd := &cobra.Command{Use: "rotate NAME", Short: "Give a device a new credential, and end its others after an overlap"}
+	cmd.Long = cmd.Short + ".\nFor a device that has no password, name the kind of credential."
 	define(cmd.Flags(), &rotation.OverlapSeconds, "overlap", "", optional(parseSeconds), "the `DURATION` for which the others stay good; 0 ends them now (default: 24h)")
 	return defineCredential(cmd).issues(t, cmd, func(ctx context.Context, c *client.Client, name string, credential client.NewCredential) (client.Device, error) {
 		rotation.Credential = credential

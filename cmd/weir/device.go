@@ -45,7 +45,9 @@ func (t *target) byUsername(cmd *cobra.Command) *cobra.Command {
 func newDeviceAdd(t *target) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "add NAME", Short: "Add a device, and print its credential",
-		Long: "Add a device, and print its credential. With no right and no role it may use devices/NAME/# only.",
+		Long: "Add a device, and print its credential. With no right and no role it may use devices/NAME/# only.\n" +
+			"Repeat a right's flag for several. Input files are PEM or DER, of up to 256 KiB.\n" +
+			"NAME.key gets mode 0600, and no file is overwritten. With --json and no --out, the key and the certificate are in the JSON.",
 	}
 	var quota client.QuotaChange
 	rights := defineRights(cmd)

@@ -14,6 +14,7 @@ func newDeviceRevoke(t *target) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "revoke NAME", Aliases: []string{"remove"}, Short: "End a device's access, connections and sessions",
 		Long: "End a device's access, connections and sessions, and report for each site whether that is applied or pending.\n" +
+			"It waits up to 3 s for linked sites, and exits with 0 either way. It can be repeated while a site is pending.\n" +
 			"If several sites have a device of this name, choose with --site or --all-sites.",
 	}
 	every(cmd, &t.scope.Site, "site", "at every site that has a device of this name")

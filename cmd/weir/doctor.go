@@ -17,14 +17,35 @@ import (
 	"weir/node/api/client"
 )
 
+const doctorHelp = `Check a node and its machine. It changes nothing, and dials only the node's uplinks.
+A running node checks itself. For one that will not start, run this as its user and with its
+settings: it takes every flag of weir serve. The exit status is 1 if any check fails.
+
+  settings      fails if one is unknown or wrong
+  node          fails if a process has the directory and does not answer; warns if it is not running
+  directory     fails if a restore is unfinished, or files belong to another user than the directory
+  ports         when stopped: fails if an address is taken or is not this machine's; warns if it needs a privilege
+  disk          fails if publishers are held back, or under 32 MB are free;
+                warns if it is full within an hour, or --max-disk does not fit
+  sync          fails if the directory cannot be written;
+                warns if it is in memory, the median of up to 30 syncs is over 50 ms, or one is over 1 s
+  clock         fails if it is before 2025; warns if it is not synchronised, or is behind the log's last write
+  files         warns if the limit is under --max-connections plus 1,024
+  udp           on Linux: warns if a socket gets under 7 MiB each way
+  uplink        fails if the right node shakes hands at no address within 5 s, or refuses the link;
+                warns if only one of QUIC and TCP gets through
+  jetstream     in a region: fails if NATS is away, is full or refuses the node
+  bridge        fails if one is down, or is held up in either direction
+  certificates  fails if a key is missing or damaged, or --tls-cert is unusable or out of date;
+                warns if others can read a key, or --tls-cert lacks a host of --advertise, or if it, an issuer or
+                a device's last credential is in the last fifth of its life and within 30 days of its end
+  log           fails if events or changes of state are damaged and not repaired, or are missing from within it;
+                warns if a checkpoint or a summary is damaged, or the disk has lost something before`
+
 func newDoctor() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "doctor", Short: "Check a node and its machine, and say how to fix each finding", Args: takes(), PersistentPreRunE: readsOwnSettings,
-		Long: "Check the disk's room and sync time, the clock, file limits, UDP buffers, the path to each uplink,\n" +
-			"bridges, a region's JetStream, certificates and the log's checksums.\n" +
-			"It changes nothing, and dials only the node's uplinks.\n" +
-			"A running node checks itself. For one that will not start, run this as its user and with its\n" +
-			"settings: it takes every flag of `weir serve`. The exit status is 1 if any check fails.",
+		Long:    doctorHelp,
 		Example: "  weir doctor\n  weir doctor --config /etc/weir/weir.toml\n  weir doctor --quick --strict --json",
 	}
 	quick := cmd.Flags().Bool("quick", false, "do not read the whole log")

@@ -24,6 +24,30 @@ const (
 	passwordVariable = "WEIR_PASSWORD"
 )
 
+const consumeHelp = `Join a group, and print and acknowledge each event, or run a command for each.
+If standard output loses its reader, the member gives its events back and exits with 1.
+
+The command is a line for /bin/sh, or cmd.exe on Windows, and gets the payload on standard input.
+Exit status 0 acknowledges. Any other rejects, with the last 900 bytes of standard error as the reason.
+The event is extended for as long as the command runs. The command inherits standard output and the
+environment, with these variables added. Publishers choose some of them, so quote them.
+
+  WEIR_GROUP, WEIR_ATTEMPT      the group, and the attempt from 1
+  WEIR_EVENT_ID, _TOPIC, _TIME, _SITE, _DEVICE, _CLIENT, _PARTITION, _OFFSET, _CONTENT_TYPE, _RESPONSE_TOPIC
+                                those fields of the event
+  WEIR_EVENT_CORRELATION_DATA   in base64
+  WEIR_EVENT_USER_PROPERTIES    a JSON list of key and value
+  WEIR_EVENT_SIZE               the payload's bytes; standard input has fewer only if weir itself was killed
+
+An event with more than the system allows in a variable is rejected.
+
+After SIGINT, SIGTERM or SIGHUP, running commands have --grace to finish. Then, or at a second signal, they are
+ended, their events go back with no attempt used, and the member exits with 0. A command is also ended if its
+event is taken away, as by a seek. Ending means SIGTERM to its process group, and SIGKILL within a second.
+
+With a fixed --member, a restarted process takes over at once from its former self.
+--reconnect does not cover the start, when a node that is away is an error.`
+
 // consumption is the flags of group consume.
 type consumption struct {
 	consume.Options
@@ -36,14 +60,12 @@ type consumption struct {
 func newGroupConsume(t *target) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "consume NAME", Short: "Join a group, and print its events or run a command for each", Args: takes("NAME"),
-		Long: "Join a group, and print its events or run a command for each.\n" +
-			"The command gets the payload on standard input, and the rest in variables such as WEIR_EVENT_TOPIC.\n" +
-			"Exit status 0 acknowledges. Any other rejects, with the end of standard error as the reason.",
+		Long: consumeHelp,
 	}
 	var c consumption
 	f := cmd.Flags()
 	define(f, &c.command.Line, "exec", "", parseGiven, "run this shell `COMMAND` for each event")
-	define(f, &c.Parallel, "parallel", "1", parseParallel, "run `N` commands at once, each as a member of its own")
+	define(f, &c.Parallel, "parallel", "1", parseParallel, "run `N` commands at once, up to 100, each as a member that holds one event")
 	define(f, &c.command.Timeout, "timeout", "off", orOff(units.ParseDuration), "end a command that has run for this `DURATION`, and reject its event")
 	define(f, &c.grace, "grace", "8s", units.ParseDuration, "after a signal, give running commands this `DURATION` to finish")
 	define(f, &c.format, "format", "payload", oneOf("payload", "json"), "without --exec, `FORMAT` payload or json, one event a line")

@@ -12,12 +12,15 @@ import (
 	"weir/node/api/client"
 )
 
+const payloadHelp = "Payloads go byte for byte to a file or a pipe. On a terminal, control characters are escaped."
+
 func newRead(t *target) *cobra.Command {
 	var (
 		replay client.Replay
 		format string
 	)
 	cmd := &cobra.Command{Use: "read STREAM", Short: "Replay a stream, such as events", Args: takes("STREAM")}
+	cmd.Long = cmd.Short + ".\n" + payloadHelp
 	cmd.Flags().StringVar(&replay.From, "from", "start", "`WHERE` to begin: start, now, a duration ago, an RFC 3339 time or an event id")
 	cmd.Flags().StringVar(&replay.Until, "until", "", "`WHERE` to end, in the forms of --from; that event or time is left out")
 	cmd.Flags().Uint64Var(&replay.Limit, "limit", 0, "end after `N` events")

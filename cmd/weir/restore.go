@@ -19,7 +19,8 @@ func newRestore(t *target) *cobra.Command {
 		Use: "restore FILE", Short: "Make a data directory from a backup", Args: takes("FILE"),
 		Long: "Make a data directory from a backup. The directory must be empty or missing, and stays empty\n" +
 			"unless the whole backup is good. - is standard input. The restored node takes the place of\n" +
-			"the one that was backed up, so stop that one first.",
+			"the one that was backed up, so stop that one first. Run as root, it gives the files to the\n" +
+			"directory's owner. --json prints the backup's manifest.",
 		Example: "  weir restore branch.weir --data /var/lib/weir\n  weir restore --check branch.weir\n  age -d -i key.txt branch.weir.age | weir restore -",
 	}
 	checkOnly := cmd.Flags().Bool("check", false, "only read the backup and check it")

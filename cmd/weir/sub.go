@@ -42,6 +42,7 @@ type subscriber struct {
 func newSub(t *target) *cobra.Command {
 	var s subscriber
 	cmd := &cobra.Command{Use: "sub [FILTER]...", Short: "Print events as they arrive; by default, all of them"}
+	cmd.Long = cmd.Short + ".\nWith the filter '$group/NAME' it joins that group, and acknowledges each event once that is printed.\n" + payloadHelp
 	f := cmd.Flags()
 	f.StringArrayVarP(&s.filters, "topic", "t", nil, "a topic `FILTER`, in place of an argument")
 	defineQoS(f, &s.qos)
