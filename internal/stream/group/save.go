@@ -11,7 +11,8 @@ import (
 )
 
 const (
-	// saveInterval is the longest that an answer waits for its write.
+	// saveInterval is the longest that an answer waits for its write. Only the lists of entries that have
+	// changed are written, so an event that is settled within it costs no write of its own.
 	saveInterval = 100 * time.Millisecond
 	// driftInterval applies when the cursors have only passed other events.
 	driftInterval = 5 * time.Second
