@@ -84,7 +84,7 @@ func newStreamAdd(t *target) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "add NAME", Short: "Add a stream, for this node, its peers and the nodes below them",
 		Long: "Add a stream, for this node, its peers and the nodes below them.\nBy default it goes up, at normal priority, and holds publishers back when the disk is full.\n" +
-			"With no --filter it has only what routes write to it, or groups' dead letters.",
+			"With no --filter it has only what routes and Kafka producers write to it, or groups' dead letters.",
 	}
 	settings := streamFlags(cmd)
 	var s client.NewStream
