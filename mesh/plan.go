@@ -41,6 +41,7 @@ type situation struct {
 	twinUp     bool
 	// twinCarries is the twin's present run if that has a link to a hub, so that its events need not go up from
 	// here too. Those of its earlier runs must, since it may have come from a backup that lacks them.
+	// It is never a run that another has followed, whose events would overtake it.
 	twinCarries store.Origin
 }
 

@@ -75,8 +75,9 @@ func (m *Mesh) observe(members []registry.Neighbour) (now situation) {
 		case member.Relation == registry.Hub && n != nil && !up && time.Since(n.since) >= failoverGrace:
 			now.absentHubs = append(now.absentHubs, member.ID)
 		case member.Relation == registry.Twin && up:
-			if now.twinUp = true; m.reports.hasHub(member.ID) {
-				now.twinCarries = store.Origin{Node: member.ID, Epoch: n.newest().terms.Epoch}
+			// The link of a run that was killed can outlast that of the next.
+			if now.twinUp = true; n.newest().terms.Epoch == n.told.epoch && m.reports.hasHub(member.ID) {
+				now.twinCarries = store.Origin{Node: member.ID, Epoch: n.told.epoch}
 			}
 		}
 	}

@@ -151,8 +151,8 @@ func (s *sender) sendPage(from, to store.Pos, serves func(store.NodeID, store.Po
 	for _, b := range page.Blocks {
 		switch node := b.Lane.Node; {
 		case !serves(node, b.End()) || !s.wants(b.Lane, store.Range{First: b.First, End: b.EndSeq()}):
-		case !s.outlook.of(b.Lane).answered || s.briefing != s.briefer.latest.Load() && s.sent[b.Lane] == 0:
-			// The briefing that asks about a new lane also tells what is lost of the epoch before it.
+		case !s.outlook.of(b.Lane).answered || s.sent[b.Lane] == 0 && s.isOutdated():
+			// The briefing that asks about a new lane also tells what is lost of the epoch before it, and whether to carry that.
 			s.stalled = s.briefing
 			s.briefer.bell.Ring()
 			return b.Pos, nil
@@ -165,6 +165,10 @@ func (s *sender) sendPage(from, to store.Pos, serves func(store.NodeID, store.Po
 		}
 	}
 	return page.Next, nil
+}
+
+func (s *sender) isOutdated() bool {
+	return s.briefing != s.briefer.latest.Load() || s.briefing.plan != s.plan.Load()
 }
 
 func (s *sender) carries(lane store.Lane) bool {

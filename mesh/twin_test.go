@@ -126,6 +126,24 @@ func TestTwinCarriesUpWhatTheOtherHasLostToARestore(t *testing.T) {
 	})
 }
 
+// Or the second run's events would overtake what the hub still lacks of the first's.
+func TestTwinCarriesUpADeadRunWhoseLinkOutlastsTheNextRun(t *testing.T) {
+	simulate(t, func(w *world) {
+		hub, a, b := w.twins()
+		hub.holds(b.publish("x", "first"))
+		w.settle()
+		duty := func() duty { return a.plan.Load().route(hub.sightings()[0].lane).duties[hub.store.Origin().Node] }
+		equal(w.T, "the duty while the twin runs", duty(), watch)
+		b.crash()
+		b.start()
+		time.Sleep(tickInterval + tickInterval/2)
+		b.stop()
+		time.Sleep(tickInterval + tickInterval/2)
+		equal(w.T, "the dead link", a.link("b").State, Up)
+		equal(w.T, "the duty after both runs", duty(), carry)
+	})
+}
+
 func TestCommandThatOnlyTheTwinCanCarryOutlastsAFullDisk(t *testing.T) {
 	simulate(t, func(w *world) {
 		_, a, b := w.twins(continuing)
