@@ -3,7 +3,6 @@ package test
 import (
 	"fmt"
 	"strings"
-	"sync"
 	"testing"
 
 	"weir/internal/lean"
@@ -33,11 +32,7 @@ func BenchmarkLimits(b *testing.B) {
 	} {
 		b.Run(limit.name, func(b *testing.B) {
 			for b.Loop() {
-				n := newKafkaNode(b, "--max-disk", "8GB").capMemory(600)
-				peak := sync.OnceValue(n.peakMemory())
-				b.Cleanup(func() { peak() })
-				limit.fill(n)
-				b.ReportMetric(peak().anonymous, "MB")
+				limit.fill(newKafkaNode(b, "--max-disk", "8GB").capMemory(600))
 			}
 		})
 	}
@@ -165,6 +160,6 @@ func BenchmarkLimitOfARegion(b *testing.B) {
 			}
 			return false
 		})
-		b.ReportMetric(last.memory().anonymous, "MB")
+		b.ReportMetric(last.memory().Anonymous, "MB")
 	}
 }

@@ -4,48 +4,22 @@ import (
 	"bufio"
 	bin "encoding/binary"
 	"errors"
-	"fmt"
 	"io"
 	"net"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"weir/internal/lean"
+	"weir/internal/testkit"
 )
 
-// hasRaceDetector means that the node has it too, and takes several times its usual memory.
-func hasRaceDetector() bool {
-	info, ok := debug.ReadBuildInfo()
-	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-}
-
-func (p *process) grewLittle(before, peak memory, maxMB float64) {
-	p.t.Helper()
-	grown := peak.anonymous - before.anonymous
-	if p.t.Logf("memory grew by %.0f MB, to %.0f MB", grown, peak.anonymous); grown > maxMB && !hasRaceDetector() {
-		p.t.Errorf("that is over the %.0f MB allowed", maxMB)
-	}
-}
-
-// unusedHeapMB allows for what Go maps and has not touched, or has given back: the kernel's limit counts both.
-const unusedHeapMB = 128
-
-// capMemory fails the test if the node's memory grows by more than so much before the test ends. Samples can miss
-// a peak, or a large allocation that is never touched, so the kernel also refuses the node much more than that.
+// capMemory fails the test if the node's memory grows by more than so much before the test ends.
 func (n *node) capMemory(maxGrowthMB float64) *node {
 	needsLinux(n.t)
 	n.status() // it has started in full
-	if !hasRaceDetector() {
-		mappedKiB, err := figureIn(n.Process.Pid, "status", "VmData")
-		check(n.t, err)
-		limit := fmt.Sprintf("--data=%.0f", mappedKiB*1024+(2*maxGrowthMB+unusedHeapMB)*1e6)
-		command(n.t, "prlimit", "--pid", fmt.Sprint(n.Process.Pid), limit).succeeds()
-	}
-	before, peak := n.memory(), n.peakMemory()
-	n.t.Cleanup(func() { n.grewLittle(before, peak(), maxGrowthMB) })
+	testkit.CapMemory(n.t, n.Process.Pid, maxGrowthMB)
 	return n
 }
 
@@ -148,9 +122,14 @@ func (c *rawClient) publish(topic, properties, payload string) int {
 
 func (c *rawClient) subscribe(filters ...string) int {
 	c.t.Helper()
+	return c.subscribeAt(0, filters...)
+}
+
+func (c *rawClient) subscribeAt(options byte, filters ...string) int {
+	c.t.Helper()
 	parts := []string{"\x00\x01\x00"}
 	for _, filter := range filters {
-		parts = append(parts, prefixed(filter), "\x00")
+		parts = append(parts, prefixed(filter), string([]byte{options}))
 	}
 	c.send(rawPacket(0x82, parts...))
 	return c.verdict()

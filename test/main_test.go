@@ -11,7 +11,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -44,7 +43,7 @@ func TestMain(m *testing.M) {
 // build makes the static binary that a release has, or one with the race detector if the tests have that.
 func build() error {
 	mode, cgo := "-trimpath", "CGO_ENABLED=0"
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if testkit.HasRaceDetector() {
 		mode, cgo = "-race", "CGO_ENABLED=1"
 	}
 	cmd := exec.Command("go", "build", mode, "-o", binary, "../cmd/weir")

@@ -146,8 +146,8 @@ func (n *node) watchMemory(b *testing.B, phase string) func() {
 	return func() {
 		peak := stop()
 		b.ReportMetric(0, "ns/op")
-		b.ReportMetric(peak.anonymous, "anon-MB/"+phase)
-		b.ReportMetric(peak.resident, "rss-MB/"+phase)
+		b.ReportMetric(peak.Anonymous, "anon-MB/"+phase)
+		b.ReportMetric(peak.Resident, "rss-MB/"+phase)
 	}
 }
 

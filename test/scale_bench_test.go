@@ -96,8 +96,8 @@ func BenchmarkScale(b *testing.B) {
 		b.Run(fmt.Sprint(d.name, "=", d.small), func(b *testing.B) {
 			nodes := []*node{d.grow(b, d.small), d.grow(b, 10*d.small)}
 			time.Sleep(2 * time.Second)
-			b.ReportMetric(nodes[0].memory().anonymous, "anon-MB")
-			b.ReportMetric(nodes[1].memory().anonymous, "anon-MB-tenfold")
+			b.ReportMetric(nodes[0].memory().Anonymous, "anon-MB")
+			b.ReportMetric(nodes[1].memory().Anonymous, "anon-MB-tenfold")
 			runs := make([][]float64, *rounds)
 			for round := range runs {
 				for _, n := range nodes {

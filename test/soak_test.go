@@ -29,7 +29,7 @@ func (c caller) footprint() footprint {
 		check(c.t, err)
 		return value
 	}
-	return footprint{gauge("go_goroutines"), float64(c.descriptors()), gauge("go_memstats_heap_alloc_bytes") / 1e6, c.memory().anonymous}
+	return footprint{gauge("go_goroutines"), float64(c.descriptors()), gauge("go_memstats_heap_alloc_bytes") / 1e6, c.memory().Anonymous}
 }
 
 // atRest returns the least of each figure over a time that includes a collection of garbage, which the scrapes bring about,

@@ -95,9 +95,7 @@ func TestThousandsOfStrangersStarveNoClientAndNoLink(t *testing.T) {
 		check(t, c.AwaitAck())
 		arrives(way)
 	}
-	calm, before := hub.descriptors(), hub.memory()
-	peak := sync.OnceValue(hub.peakMemory())
-	defer peak()
+	calm := hub.capMemory(maxGrowthMB).descriptors()
 	disperse := hub.crowdEveryPort(strangersAtEachPort)
 
 	for _, transport := range []string{"plain", "tls", "websocket"} {
@@ -124,7 +122,6 @@ func TestThousandsOfStrangersStarveNoClientAndNoLink(t *testing.T) {
 		publishes(transport, connected(t, late.anonymous()))
 	}
 
-	hub.grewLittle(before, peak(), maxGrowthMB)
 	equal(t, "the node has run out of descriptors", strings.Contains(hub.stderr.String(), "too many open files"), false)
 	disperse()
 	eventually(t, "the strangers' descriptors are free", func() bool { return hub.descriptors() < calm+20 })

@@ -128,7 +128,7 @@ var rivals = []contender{plainWeir, natsServer, mosquitto}
 func scoreRate(b *testing.B, card *scorecard) {
 	m := inTurn(b, append(slices.Clone(rivals), secureWeir), func(k broker) []float64 {
 		peak := k.peakMemory()
-		return []float64{k.bench("--events", fmt.Sprint(k.events)).Rate, peak().anonymous}
+		return []float64{k.bench("--events", fmt.Sprint(k.events)).Rate, peak().Anonymous}
 	})
 	card.add(scoreOf("rate", "events/s", m, 0).versus("NATS", atLeast, 6).charted())
 	card.add(score{name: "rate with TLS, a credential and permissions", unit: "events/s", weir: m[secureWeir.name][0]}.relative("plain", m["weir"][0], atLeast, 0.8))
@@ -174,10 +174,10 @@ func (k broker) crowd(count int, persistent bool, each func(int, *lean.Conn) err
 func scoreIdleConnections(b *testing.B, card *scorecard) {
 	const count = 10_000
 	m := inTurn(b, rivals, func(k broker) []float64 {
-		before := k.memory().resident
+		before := k.memory().Resident
 		defer k.crowd(count, false, func(_ int, c *lean.Conn) error { return c.Ping() })()
 		time.Sleep(time.Second)
-		return []float64{(k.memory().resident - before) * 1000 / count}
+		return []float64{(k.memory().Resident - before) * 1000 / count}
 	})
 	card.add(scoreOf("an idle connection", "KB", m, 0).absolute(atMost, 12).charted())
 }

@@ -70,7 +70,7 @@ func scoreAtRest(b *testing.B, card *scorecard) {
 	time.Sleep(settling)
 	used, written := processorTime(b, k.Process.Pid), k.writtenBytes()
 	time.Sleep(watched)
-	card.add(score{name: "an idle node's resident memory", unit: "MB", weir: k.memory().resident}.absolute(atMost, 40))
+	card.add(score{name: "an idle node's resident memory", unit: "MB", weir: k.memory().Resident}.absolute(atMost, 40))
 	card.add(score{name: "its processor time", unit: "% of a core", weir: 100 * (processorTime(b, k.Process.Pid) - used).Seconds() / watched.Seconds()}.absolute(atMost, 1))
 	card.add(score{name: "its disk writes in a minute", unit: "bytes", weir: k.writtenBytes() - written}.absolute(atMost, 0))
 }
