@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"weir/internal/registry"
+	"weir/internal/testkit"
 	"weir/mesh/internal/frame"
 )
 
@@ -46,6 +47,9 @@ func TestQuestionsGoDownAndAcrossButNeverUp(t *testing.T) {
 }
 
 func TestAFloodOfQuestionsGetsAboutAsManyAnswersAsMayWait(t *testing.T) {
+	if testkit.RanCapped(t, 150) {
+		return
+	}
 	simulate(t, func(w *world) {
 		hub := w.box("hub")
 		site := hub.site("site")

@@ -64,7 +64,7 @@ func TestDefaultHostsAreThisMachines(t *testing.T) {
 
 func TestBadHostsAreRefused(t *testing.T) {
 	dir := keysDir(t)
-	for _, hosts := range [][]string{{""}, {"hub:8883"}, {"https://hub"}, {"büro"}, {"a..b"}, append(manyHosts(), "one-more")} {
+	for _, hosts := range [][]string{{""}, {"hub:8883"}, {"https://hub"}, {"büro"}, {"a..b"}, append(manyHosts(), "one-more"), slices.Repeat(manyHosts(), 100)} {
 		if _, err := OpenAuthority(dir, hosts); err == nil || !strings.Contains(err.Error(), "cannot advertise") {
 			t.Errorf("hosts %q: got %v", hosts, err)
 		}

@@ -219,12 +219,14 @@ func TestAddingIsAllOrNothingAndTheDryRunFindsEveryProblem(t *testing.T) {
 }
 
 func TestTooManyChosenPasswordsAreRefusedBeforeAnyIsHashed(t *testing.T) {
-	r, devices := newRig(t, "hub"), fleet(maxChosenPasswords+1, Proof{Kind: ProofPassword, Password: []byte("chosen")})
+	r, devices := newRig(t, "hub"), fleet(4*maxChosenPasswords, Proof{Kind: ProofPassword, Password: []byte("chosen")})
 	if problems := r.CheckDevices(nil, devices[:maxChosenPasswords]); len(problems) > 0 {
 		t.Errorf("at the limit: %v", problems[0])
 	}
-	if _, err := r.AddDevices(t.Context(), nil, devices); !errors.Is(err, registry.ErrInvalid) || r.passwords.hasher.served != 0 {
-		t.Errorf("got %v after hashing for %v", err, r.passwords.hasher.served)
+	for _, devices := range [][]NewDevice{devices[:maxChosenPasswords+1], devices} {
+		if _, err := r.AddDevices(t.Context(), nil, devices); !errors.Is(err, registry.ErrInvalid) || r.passwords.hasher.served != 0 {
+			t.Errorf("got %v after hashing for %v", err, r.passwords.hasher.served)
+		}
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 
 	"weir/internal/registry"
+	"weir/internal/testkit"
 )
 
 func TestSignedTokenWorksUpToItsSize(t *testing.T) {
@@ -61,6 +62,9 @@ func TestIssuerIsTakenUpToItsSize(t *testing.T) {
 
 // BenchmarkLimits fails as a test would. It reports the memory of the remembered passwords, whose hashes it only counts.
 func BenchmarkLimits(b *testing.B) {
+	if testkit.RanCapped(b, 130) {
+		return
+	}
 	for b.Loop() {
 		p, hashes := newPasswords(), 0
 		p.matches = func(string, []byte) (bool, error) {

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"weir/internal/registry"
+	"weir/internal/testkit"
 )
 
 const hashTime = 50 * time.Millisecond
@@ -242,6 +243,9 @@ func TestHasherSharesTimeAndNotTurns(t *testing.T) {
 }
 
 func TestHasherLeavesACoreAndBoundsEachQueue(t *testing.T) {
+	if testkit.RanCapped(t, 30) {
+		return
+	}
 	synctest.Test(t, func(t *testing.T) {
 		h, release, running := newHasher(), make(chan struct{}), new(atomic.Int64)
 		defer close(release)

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
+
+	"weir/internal/testkit"
 )
 
 const (
@@ -223,12 +225,20 @@ type endless struct{}
 func (endless) Read(into []byte) (int, error) { clear(into); return len(into), nil }
 
 func TestInputPastALimitIsRefused(t *testing.T) {
-	contains(t, refusal(t, csv("name\n"+numbered("r%d\n", maxDevices+1))), "line 100002", "limit of 100000")
-	contains(t, refusal(t, csv("name\nr1"+strings.Repeat(",", maxColumns))), "line 2", "limit of 16384")
+	if testkit.RanCapped(t, 400) {
+		return
+	}
+	contains(t, refusal(t, csv("name\n"+numbered("r%d\n", 10*maxDevices))), "line 100002", "limit of 100000")
+	for _, commas := range []int{maxColumns, 2000 * maxColumns} {
+		contains(t, refusal(t, csv("name\nr1"+strings.Repeat(",", commas))), "line 2", "limit of 16384")
+	}
 	contains(t, refusal(t, Options{Table: File{"input", endless{}}}), "limit of 64 MiB")
 }
 
 func TestInputAtALimitIsTaken(t *testing.T) {
+	if testkit.RanCapped(t, 400) {
+		return
+	}
 	accepted(t, csv("name\nr1"+strings.Repeat(",", maxColumns-1)))
 	rules := func(count int) Options {
 		return mosquitto("r1:"+pbkdf2Hash, "user r1\n"+strings.Repeat("topic a\n", count))

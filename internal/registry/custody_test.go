@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"weir/internal/registry/internal/roster"
+	"weir/internal/testkit"
 	"weir/internal/wire"
 )
 
@@ -278,6 +279,9 @@ func (s boundedStorage) StateRoom() int64 {
 }
 
 func TestOneSiteCannotUseUpItsHubsRoom(t *testing.T) {
+	if testkit.RanCapped(t, 40) {
+		return
+	}
 	hub := openNode(t, boundedStorage{memory{}, 200_000}, seededKey("hub"), "hub")
 	greedy, modest := hub.add("greedy", Site), hub.add("modest", Site)
 	greedy.enlist("", numbered("r", 3000)...)

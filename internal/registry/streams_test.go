@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"weir/internal/testkit"
 	"weir/store"
 )
 
@@ -165,10 +166,13 @@ func TestNoVersionIsTheLast(t *testing.T) {
 }
 
 func TestOneSiteCannotUseUpTheStreams(t *testing.T) {
+	if testkit.RanCapped(t, 30) {
+		return
+	}
 	hub := newNode(t, "hub")
 	greedy, other := hub.add("greedy", Site), hub.add("other", Site)
 	var records [][]byte
-	for i := range maxStreamsPerSite + 1 {
+	for i := range 4 * maxStreamsPerSite {
 		records = append(records, forgeStream(greedy.key, greedy.key.ID, fmt.Sprint("s", i), 1))
 	}
 	wantRefusal(t, hub.Merge(greedy.key.ID, records), ErrInvalid, "one site may add 250")

@@ -5,10 +5,15 @@ import (
 	"runtime"
 	"testing"
 	"time"
+
+	"weir/internal/testkit"
 )
 
 // BenchmarkLimits fails as a test would. It reports the memory of the devices' activity.
 func BenchmarkLimits(b *testing.B) {
+	if testkit.RanCapped(b, 850) {
+		return
+	}
 	for b.Loop() {
 		s, now := new(Service), time.Now()
 		publish := func(device int) (remembered bool) {

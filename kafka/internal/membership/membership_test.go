@@ -181,3 +181,18 @@ func TestEveryRequestIsAnsweredWhateverTheMembersDo(t *testing.T) {
 		}
 	}
 }
+
+func TestRebalanceTimeoutIsCutToAnHour(t *testing.T) {
+	for asked, want := range map[time.Duration]time.Duration{59 * time.Minute: 59 * time.Minute, 500 * time.Hour: time.Hour} {
+		p := newPlay(t)
+		stuck, began := p.settled("")[0], p.now
+		newcomer := p.Join(p.now, JoinRequest{Kind: consumerKind, SessionTimeout: session, RebalanceTimeout: asked, Protocols: []Protocol{{Name: "range"}}})
+		for len(newcomer) == 0 {
+			p.expect(p.Heartbeat(p.now, stuck), kerr.RebalanceInProgress)
+			p.pass(time.Second)
+		}
+		if waited := p.now.Sub(began); waited != want {
+			t.Errorf("a member that asked for %v waited %v", asked, waited)
+		}
+	}
+}

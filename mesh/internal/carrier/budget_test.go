@@ -8,6 +8,8 @@ import (
 	"math/rand/v2"
 	"testing"
 	"time"
+
+	"weir/internal/testkit"
 )
 
 func unread(c *conn) (total int) {
@@ -35,6 +37,9 @@ func TestCatchingUpTakesAsLongAsSlowStart(t *testing.T) {
 }
 
 func TestAStrangerCanMakeANodeHoldLittle(t *testing.T) {
+	if testkit.RanCapped(t, 40) {
+		return
+	}
 	overBoth(t, time.Millisecond, func(t *testing.T, n *network, transport string) {
 		up, down := n.pair(transport)
 		for channel := range Channels {
@@ -155,4 +160,34 @@ func TestAQueueReturnsWhatItWasGivenInAnyPieces(t *testing.T) {
 	if !bytes.Equal(got, data) {
 		t.Error("the bytes differ")
 	}
+}
+
+func TestLinksThatWouldFillTheRealBudgetTwiceStayWithinIt(t *testing.T) {
+	if testkit.RanCapped(t, 300) {
+		return
+	}
+	simulate(t, 10*time.Millisecond, func(t *testing.T, n *network) {
+		const sites = 2*budgetBytes/((Channels-1)*maxWindowBytes) + 1
+		var downs []*conn
+		for range sites {
+			up, down := trusted(n.pair(TCP))
+			downs = append(downs, down)
+			for channel := 1; channel < Channels; channel++ {
+				go flood(up, channel)
+				_, err := io.CopyN(io.Discard, down.Channel(channel), maxWindowBytes) // which opens the window fully
+				must(t, err)
+			}
+		}
+		time.Sleep(time.Minute)
+		held := 0
+		for _, down := range downs {
+			held += unread(down)
+		}
+		if first := unread(downs[0]); first < maxWindowBytes || first > (Channels-1)*maxWindowBytes {
+			t.Errorf("the hub holds %d bytes of the first link", first)
+		}
+		if held < budgetBytes/2 || held > budgetBytes {
+			t.Errorf("the hub holds %d bytes", held)
+		}
+	})
 }
