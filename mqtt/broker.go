@@ -69,6 +69,8 @@ type Broker struct {
 	// The tenants share the connections, the memory for parked publishes, and the budget for state.
 	connections, parked allowance
 	state               stream.Ledger
+	// promisedStateBytes is what connections have been allowed and have yet to commit.
+	promisedStateBytes atomic.Int64
 	// arrivals numbers the CONNECTs.
 	arrivals atomic.Uint64
 

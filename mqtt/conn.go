@@ -35,6 +35,8 @@ type conn struct {
 	tenant    *tenant
 	// publisher is set once it has a seat. The inbox's lock guards its use.
 	publisher *stream.Publisher
+	// promisedStateBytes is its part of the broker's. It belongs to the reader.
+	promisedStateBytes int64
 
 	input   input
 	inbox   inbox

@@ -22,6 +22,7 @@ type opening struct {
 // attach gives a seated connection its session, and returns once that is on disk. The
 // session is the connection's even after an error, if c.session is set.
 func (b *Broker) attach(c *conn, a opening) (present bool, err error) {
+	defer c.settleState()
 	b.mu.Lock()
 	present, wrote, err := b.claim(c, a)
 	b.mu.Unlock()
@@ -87,7 +88,7 @@ func (b *Broker) checkOpening(c *conn, a opening, existing *session) error {
 		return errRevoked
 	case b.seats[c.key] != c:
 		return errOvertaken
-	case growth > 0 && !b.stateFits(c.tenant, growth):
+	case growth > 0 && !c.promiseState(growth):
 		return packet.Errorf(packet.QuotaExceeded, "sessions, wills and retained values have used up their share of the disk: see --max-disk")
 	}
 	return nil

@@ -31,6 +31,7 @@ func (c *conn) onSubscribe(h packet.Header, body []byte) error {
 	if err := c.submit(); err != nil {
 		return err
 	}
+	defer c.settleState()
 	e, answerType := &edit{codes: make([]packet.Code, len(request.Filters))}, packet.TypeSuback
 	if err = c.awaitEarlierPublishes(); err == nil && h.Type == packet.TypeSubscribe {
 		err = c.subscribe(&request, e)
@@ -101,7 +102,7 @@ func (c *conn) subscribe(request *packet.Subscribe, e *edit) error {
 		defer s.mu.Unlock()
 		c.sender.pauses++
 		for _, w := range wishes {
-			if err := s.grant(w, pos, e); err != nil {
+			if err := c.grant(w, pos, e); err != nil {
 				*w.code = packet.QuotaExceeded
 				c.refuseFilter(w.text, err, e)
 			}
@@ -144,14 +145,15 @@ func (c *conn) vet(request *packet.Subscribe, f packet.Filter) (w wish, code pac
 
 // grant makes a subscription at a position. One that exists takes the new
 // options and flows on: it misses nothing, and a replay does not start again.
-func (s *session) grant(w wish, pos store.Pos, e *edit) error {
+func (c *conn) grant(w wish, pos store.Pos, e *edit) error {
+	s := c.session
 	sub, existed := s.subscriptions.byText[w.text]
 	if existed {
 		s.broker.router.setOptions(sub, w.options)
 		sub.id, sub.metadata = w.id, w.metadata
 	} else if err := s.subscriptions.checkRoom(w.address); err != nil {
 		return err
-	} else if s.durable && !s.broker.stateFits(s.tenant, w.stateBytes()) {
+	} else if s.durable && !c.promiseState(w.firstStateBytes()) {
 		return errors.New("sessions and retained values have used up their share of the disk: see --max-disk")
 	} else {
 		sub = w.subscription

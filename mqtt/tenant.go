@@ -58,10 +58,24 @@ func (a *allowance) add(t *tenant, amount int64) {
 	a.ledger.Add(t.name, amount)
 }
 
-// stateFits reports whether a tenant may store more sessions, subscriptions or
-// wills. The other half of the budget for state is shared out as retained values.
-func (b *Broker) stateFits(t *tenant, bytes int64) bool {
-	return b.streams.Fits(&b.state, t.name, bytes, b.store.StateRoom(), b.store.MaxStateBytes()/2)
+// promiseState reports whether the tenant may store more sessions, subscriptions or wills. The other half of
+// the budget for state is shared out as retained values. The store counts only what is committed, so the room
+// is held until settleState: otherwise all who ask during one sync would be given the same.
+func (c *conn) promiseState(bytes int64) bool {
+	b := c.broker
+	others := b.promisedStateBytes.Add(bytes) - bytes
+	if !b.streams.Fits(&b.state, c.tenant.name, bytes, b.store.StateRoom()-others, b.store.MaxStateBytes()/2) {
+		b.promisedStateBytes.Add(-bytes)
+		return false
+	}
+	c.promisedStateBytes += bytes
+	return true
+}
+
+// settleState is for when what was promised has been committed, or never will be.
+func (c *conn) settleState() {
+	c.broker.promisedStateBytes.Add(-c.promisedStateBytes)
+	c.promisedStateBytes = 0
 }
 
 func (k sessionKey) stateBytes() int64 {
@@ -69,6 +83,9 @@ func (k sessionKey) stateBytes() int64 {
 }
 
 func (a *address) stateBytes() int64 { return int64(len(a.text) + recordOverheadBytes) }
+
+// firstStateBytes allows for the filter's being stored once more: with the retained values that it is owed, its replay or its share.
+func (a *address) firstStateBytes() int64 { return a.stateBytes() + int64(len(a.text)) }
 
 func eventBytes(e *store.Event) int64 {
 	return int64(len(e.Topic) + len(e.Client) + len(e.Payload) + len(e.Properties) + recordOverheadBytes)
