@@ -31,36 +31,45 @@ func (c *Coordinator) Commit(name Name, caller membership.Caller, device string,
 func (g *group) submit(caller membership.Caller, marks map[store.Partition]mark, synced chan<- error) error {
 	g.writing.Lock()
 	defer g.writing.Unlock()
-	err := g.change(func(now time.Time) error {
-		if err := g.roll.MayCommit(now, caller); err != nil {
-			return err
+	var reserved int
+	err := g.change(func(now time.Time) (err error) {
+		if err = g.roll.MayCommit(now, caller); err == nil {
+			reserved, err = g.reserve(marks)
 		}
-		return g.checkRoom(marks)
+		return err
 	})
 	if err != nil {
 		return err
 	}
+	release := func() { g.of.offsets.add(g.name.Tenant, -reserved) }
 	w := store.Write{Done: func(err error) {
 		if err == nil {
 			g.putAll(marks)
 		}
+		release()
 		synced <- err
 	}}
 	for p, m := range marks {
 		w.Changes = append(w.Changes, store.Change{Table: offsetTable, Key: markKey(g.name, p), Value: m.encode()})
 	}
-	return unavailable(g.of.opts.Store.Submit(w))
+	if err = g.of.opts.Store.Submit(w); err != nil {
+		release()
+	}
+	return unavailable(err)
 }
 
-func (g *group) checkRoom(marks map[store.Partition]mark) error {
+// reserve holds the room for marks until they are synced and count themselves. Otherwise all who commit meanwhile would be given the same.
+func (g *group) reserve(marks map[store.Partition]mark) (bytes int, _ error) {
 	c, growth := g.of, 0
 	for p, m := range marks {
 		growth += g.bytesOf(&m) - g.bytesOf(g.marks[p])
 	}
-	if growth > 0 && (int64(growth) > c.opts.Store.StateRoom() || !c.offsets.fits(c.opts.Streams, g.name.Tenant, growth)) {
-		return code.Errorf(kerr.InvalidCommitOffsetSize, "this node has no room for more offsets: remove some Kafka groups, or raise --max-disk")
+	if growth <= 0 {
+		return 0, nil
+	} else if int64(growth) > c.opts.Store.StateRoom() || !c.offsets.take(c.opts.Streams, g.name.Tenant, growth) {
+		return 0, code.Errorf(kerr.InvalidCommitOffsetSize, "this node has no room for more offsets: remove some Kafka groups, or raise --max-disk")
 	}
-	return nil
+	return growth, nil
 }
 
 func (g *group) putAll(marks map[store.Partition]mark) {
