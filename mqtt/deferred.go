@@ -170,6 +170,7 @@ func (d *deferrals) publish(who *auth.Identity, e *store.Event) {
 	b := d.broker
 	defer b.parked.give(d.tenant, eventBytes(e))
 	var batch stream.Batch
+	defer batch.Reset()
 	err := b.streams.Add(&batch, who, e)
 	if err != nil {
 		b.counters.refusedPublishes.Add(1)

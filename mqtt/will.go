@@ -135,6 +135,7 @@ func (ws *wills) publishOverdue() bool {
 // submit logs every error but a full disk. If the store has failed, the will is still there at the next start.
 func (ws *wills) submit(w *will) error {
 	var batch stream.Batch
+	defer batch.Reset()
 	streams := ws.broker.streams
 	refusal := streams.Add(&batch, w.who, &w.event)
 	err := streams.Submit(&batch, []store.Change{w.deletion()}, nil)

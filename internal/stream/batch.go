@@ -9,11 +9,12 @@ import (
 )
 
 // Batch gathers one publisher's events for one write. It borrows their bytes until it is submitted or detached.
+// It holds the room for its retained values, so one that is given up must be Reset.
 type Batch struct {
 	entries  []store.Entry
 	bytes    int
-	retained int64 // the part of the retained values' budget that it may take
-	detached int   // how many entries own their bytes
+	room     retainedRoom
+	detached int // how many entries own their bytes
 
 	retains bool // some entry is retained, and so needs a version
 	dedupes bool // some entry's stream removes resends
@@ -51,6 +52,7 @@ func (b *Batch) Full() bool {
 // Reset empties the batch, for any publisher.
 func (b *Batch) Reset() {
 	clear(b.entries)
+	b.room.resize(0)
 	*b = Batch{entries: b.entries[:0], marks: b.marks[:0]}
 }
 
@@ -65,10 +67,14 @@ func (b *Batch) Hold() (dropped int) {
 	}
 	b.marks = marks
 	b.entries = slices.DeleteFunc(b.entries, func(e store.Entry) bool { return e.QoS == 0 })
-	b.bytes, b.retained, b.retains = 0, 0, false
+	b.bytes, b.retains = 0, false
+	var retained int64
 	for i := range b.entries {
 		e := &b.entries[i].Event
-		if b.count(e); i < b.detached {
+		if b.count(e); e.Retain {
+			retained += reservation(e)
+		}
+		if i < b.detached {
 			continue
 		}
 		if e.Topic = strings.Clone(e.Topic); len(b.marks) > 0 && b.marks[i].follows {
@@ -79,13 +85,12 @@ func (b *Batch) Hold() (dropped int) {
 		}
 	}
 	b.detached = len(b.entries)
+	b.room.resize(retained)
 	return before - b.Len()
 }
 
 func (b *Batch) count(e *store.Event) {
-	if b.bytes += size(e); e.Retain {
-		b.retained, b.retains = b.retained+reservation(e), true
-	}
+	b.bytes, b.retains = b.bytes+size(e), b.retains || e.Retain
 }
 
 func size(e *store.Event) int {

@@ -105,7 +105,7 @@ func (s *Service) Add(b *Batch, who *auth.Identity, e *store.Event) error {
 	if b.routes != nil {
 		return s.addRouted(b, who.Tenant, entry, nil)
 	}
-	if e.Retain && !s.hasRoom(who.Tenant, localTopic(t, entry.Destination, name), &entry.Event, b.retained) {
+	if e.Retain && !s.reserve(b, who.Tenant, localTopic(t, entry.Destination, name), &entry.Event) {
 		return ErrRetainedFull
 	}
 	b.entries, b.dedupes = append(b.entries, entry), b.dedupes || def.DedupeWindow > 0

@@ -26,8 +26,10 @@ type retainedValues struct {
 	// bytes counts every record, and liveBytes those that cannot be evicted.
 	bytes, liveBytes, maxBytes int64
 	refused                    uint64
-	// coming is the size of the values that have been submitted here and not yet applied.
+	// coming is the size of the values that are in a batch here, or submitted and not yet applied.
 	coming atomic.Int64
+	// reserving makes one step of finding room and taking it.
+	reserving sync.Mutex
 	// shares has each tenant's part of liveBytes and coming, and topicsOf its part of topics.
 	shares   Ledger
 	topicsOf map[string]int
@@ -131,19 +133,45 @@ func (r *retainedValues) evict() {
 	}
 }
 
+// reserve holds a value's room for as long as it is in a batch, so that no other publisher is given the same.
+func (s *Service) reserve(b *Batch, tenant, name string, e *store.Event) bool {
+	s.retained.reserving.Lock()
+	defer s.retained.reserving.Unlock()
+	if !s.hasRoom(tenant, name, e) {
+		return false
+	}
+	b.room.values, b.room.tenant = &s.retained, tenant
+	b.room.resize(b.room.bytes + reservation(e))
+	return true
+}
+
+// retainedRoom is the part of the retained values' budget that one batch holds.
+type retainedRoom struct {
+	values *retainedValues
+	tenant string
+	bytes  int64
+}
+
+func (r *retainedRoom) resize(bytes int64) {
+	if bytes != r.bytes {
+		r.values.expect(r.tenant, bytes-r.bytes)
+		r.bytes = bytes
+	}
+}
+
 // hasRoom lets a publisher clear or replace a value even when there is none.
-func (s *Service) hasRoom(tenant, name string, e *store.Event, unsubmitted int64) bool {
+func (s *Service) hasRoom(tenant, name string, e *store.Event) bool {
 	r := &s.retained
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	if len(e.Payload) == 0 || s.Fits(&r.shares, tenant, unsubmitted+retainedSize(e), r.maxBytes-r.liveBytes-r.coming.Load(), r.maxBytes) {
+	if len(e.Payload) == 0 || s.Fits(&r.shares, tenant, retainedSize(e), r.maxBytes-r.liveBytes-r.coming.Load(), r.maxBytes) {
 		return true
 	}
 	needed := size(e)
 	return slices.ContainsFunc(r.of(tenant, name), func(v *record) bool { return v.site == "" && v.live() && size(v.Event) >= needed })
 }
 
-// expect notes the room for a value that has been submitted, or with a negative number gives it back.
+// expect notes the room for a value that is coming, or with a negative number gives it back.
 func (r *retainedValues) expect(tenant string, bytes int64) {
 	r.coming.Add(bytes)
 	r.shares.Add(tenant, bytes)

@@ -260,3 +260,21 @@ func TestEachEventGoesToTheStreamThatCapturesIt(t *testing.T) {
 		equal(t, "destination", blocks[i].Lane.Destination, want[i])
 	}
 }
+
+func TestABatchHoldsTheRoomForItsRetainedValuesUntilItEnds(t *testing.T) {
+	n := newNode(t, "hub")
+	value := strings.Repeat("x", int(n.retained.maxBytes*2/3))
+	add := func(b *Batch, name string) error {
+		return n.Add(b, n.who, &store.Event{Topic: name, Payload: []byte(value), Retain: true})
+	}
+	var first, second Batch
+	for how, end := range map[string]func(){"reset": first.Reset, "dropped at QoS 0": func() { first.Hold() }} {
+		check(t, add(&first, "a"))
+		equal(t, "another batch's value", add(&second, "b"), ErrRetainedFull)
+		end()
+		equal(t, "the room that is held once it is "+how, n.retained.coming.Load(), 0)
+	}
+	check(t, add(&first, "a"))
+	check(t, n.Submit(&first, nil, nil))
+	n.await(func() bool { return n.retained.coming.Load() == 0 })
+}

@@ -46,13 +46,14 @@ func inputOf(e *store.Event, site string) *route.Input {
 
 // addRouted puts in a batch all that routes make of an entry, or nothing. by is the route that made the entry, if any.
 func (s *Service) addRouted(b *Batch, tenant string, e store.Entry, by *liveRoute) error {
-	from, bytes, retained, retains := len(b.entries), b.bytes, b.retained, b.retains
+	from, bytes, retained, retains := len(b.entries), b.bytes, b.room.bytes, b.retains
 	t := trip{Service: s, batch: b, tenant: tenant}
 	t.send(e, by, e.Reach != store.ReachSite && !e.Routing.Repeats)
 	err := s.admitRouted(b, tenant, from)
 	if err != nil {
 		b.entries, b.marks = slices.Delete(b.entries, from, len(b.entries)), b.marks[:from]
-		b.bytes, b.retained, b.retains = bytes, retained, retains
+		b.bytes, b.retains = bytes, retains
+		b.room.resize(retained)
 	}
 	return err
 }
@@ -61,7 +62,7 @@ func (s *Service) admitRouted(b *Batch, tenant string, from int) error {
 	t := s.registry.Topology()
 	for i := from; i < len(b.entries); i++ {
 		e := &b.entries[i]
-		if e.Retain && !s.hasRoom(tenant, localTopic(t, e.Destination, e.Topic), &e.Event, b.retained) {
+		if e.Retain && !s.reserve(b, tenant, localTopic(t, e.Destination, e.Topic), &e.Event) {
 			return ErrRetainedFull
 		}
 		b.count(&e.Event)

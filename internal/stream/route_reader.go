@@ -60,6 +60,7 @@ func (s *Service) newReader(key routeKey, pos store.Pos) *routeReader {
 
 // run returns nil once the route has gone, and has left nothing behind.
 func (r *routeReader) run() error {
+	defer r.batch.room.resize(0)
 	ticker := time.NewTicker(tickInterval)
 	defer ticker.Stop()
 	for {

@@ -46,6 +46,7 @@ func (b *bridge) newIntake() *intake {
 }
 
 func (in *intake) close() {
+	in.batch.Reset()
 	in.publisher.Close()
 	in.report(storing, nil)
 }

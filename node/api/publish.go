@@ -126,6 +126,7 @@ func (p *publication) publish(events []store.Event) error {
 		return p.interrupted()
 	}
 	var batch stream.Batch
+	defer batch.Reset()
 	now, done := time.Now().UnixMilli(), make(chan error, 1)
 	if err := each(func(e *store.Event) error {
 		e.UnixMilli = now

@@ -33,6 +33,7 @@ type turn struct {
 
 // take returns nil only if it has removed the oldest command, or found none.
 func (t *turn) take(ctx context.Context) error {
+	defer t.batch.Reset()
 	// The command may be for a site that another node has just invited, and must follow those that it has taken.
 	if err := errors.Join(t.Registry.Follow(false), t.takeRelayed(ctx)); err != nil {
 		return err
