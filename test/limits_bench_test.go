@@ -163,3 +163,22 @@ func BenchmarkLimitOfARegion(b *testing.B) {
 		b.ReportMetric(last.memory().Anonymous, "MB")
 	}
 }
+
+// BenchmarkLimitsOfMemory has crowds of clients that each keep to their own limits. It fails as a test would.
+func BenchmarkLimitsOfMemory(b *testing.B) {
+	for _, limit := range []struct {
+		name        string
+		maxGrowthMB float64
+		fill        func(n *node)
+	}{
+		{"held-publishes", 280, fillNodeWithHeldPublishes},
+		{"kafka-requests", 450, fillNodeWithKafkaRequests},
+		{"kafka-responses", 500, fillNodeWithKafkaResponses},
+	} {
+		b.Run(limit.name, func(b *testing.B) {
+			for b.Loop() {
+				limit.fill(newKafkaNode(b, "--max-disk", "8GB").capMemory(limit.maxGrowthMB))
+			}
+		})
+	}
+}

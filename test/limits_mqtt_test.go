@@ -32,6 +32,10 @@ func TestMQTTWorksAtEachLimitAndRefusesCheaplyFarAbove(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, "--allow-anonymous").capMemory(150)
 	text := func(bytes int) string { return strings.Repeat("x", bytes) }
+	admin := n.bearer("admin")
+	for _, name := range series("g%d", 200) {
+		admin.send("POST /v1/groups", `{"name": "`+name+`", "stream": "events", "filter": "none"}`).works(t, "a group")
+	}
 	for _, limit := range []struct {
 		name          string
 		at, far, code int
@@ -56,6 +60,20 @@ func TestMQTTWorksAtEachLimitAndRefusesCheaplyFarAbove(t *testing.T) {
 		{"bytes of filters", 128, 1280, 0x97, func(c *rawClient, size int) int { return c.subscribeInParts(series("%8192d", size)) }},
 		{"levels of filters", 500, 2000, 0x97, func(c *rawClient, size int) int { return c.subscribeInParts(series(levels(199)+"/%d", size)) }},
 		{"replays", 64, 5000, 0x97, func(c *rawClient, size int) int { return c.subscribe(series("$replay/now/r/%d", size)...) }},
+		{"groups", 64, 200, 0x97, func(c *rawClient, size int) int {
+			if code := c.subscribeAt(1, series("$group/g%d", size)...); code != 1 {
+				return code
+			}
+			return 0
+		}},
+		{"unanswered publishes", 1024, 60_000, 0x93, func(c *rawClient, size int) int {
+			var packets strings.Builder
+			for i := range size {
+				packets.WriteString(rawPacket(0x34, prefixed("a"), packetID(i), "\x00")) // at QoS 2, and never released
+			}
+			c.send(packets.String() + rawPacket(0x82, packetID(size), "\x00", prefixed("b"), "\x00"))
+			return c.verdict()
+		}},
 	} {
 		for _, step := range [][2]int{{limit.at, 0}, {limit.far, limit.code}} {
 			c := n.rawClient(n.anonymous())
@@ -109,25 +127,46 @@ func TestClientThatNeverReadsIsClosed(t *testing.T) {
 
 func TestDeliveriesStopAtTheirNumberUntilSomeAreAcknowledged(t *testing.T) {
 	t.Parallel()
-	const limit, events, publish, pingResponse = 8192, 100_000, 3, 13
+	const events = 100_000
 	n := newNode(t, "--allow-anonymous").capMemory(150)
-	c := n.rawClient(n.anonymous())
-	equal(t, "connecting", c.connect("slow", ""), 0)
-	c.send(rawPacket(0x82, "\x00\x01\x00", prefixed("load/0"), "\x01"))
-	equal(t, "the QoS that is granted", c.verdict(), 1)
+	c, member := n.connectedRaw(n.anonymous(), "slow"), n.connectedRaw(n.anonymous(), "member")
+	for c, filter := range map[*rawClient]string{c: "load/0", member: "$share/s/load/0"} {
+		equal(t, "the QoS that is granted", c.subscribeAt(1, filter), 1)
+	}
 	_, err := lean.Load{Devices: 1, InFlight: 500, Events: events}.Publish(n.anonymous(), nil)
 	check(t, err)
-	receiveExactly := func(count int) (lastID string) {
-		for range count {
-			kind, body := c.next()
-			equal(t, "the kind of packet", kind, publish)
-			lastID = string(body[len(prefixed("load/0")):][:2])
-		}
-		c.send("\xc0\x00")
-		kind, _ := c.next()
-		equal(t, "what follows them", kind, pingResponse)
-		return lastID
+	for c, limit := range map[*rawClient]int{c: 8192, member: 256} {
+		c.send(rawPacket(0x40, c.receivesExactly(limit, "load/0")))
+		c.receivesExactly(1, "load/0")
 	}
-	c.send(rawPacket(0x40, receiveExactly(limit)))
-	receiveExactly(1)
+}
+
+func (c *rawClient) receivesExactly(count int, topic string) (lastID string) {
+	c.t.Helper()
+	const publish = 3
+	for range count {
+		kind, body := c.next()
+		equal(c.t, "the kind of packet", kind, publish)
+		lastID = string(body[len(prefixed(topic)):][:2])
+	}
+	c.isHeard()
+	return lastID
+}
+
+func TestDeliveriesAtQoS2StopAtTheirNumber(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, "--allow-anonymous").capMemory(50)
+	recent, old := n.connectedRaw(n.anonymous(), "recent"), n.rawClient(n.anonymous())
+	equal(t, "the QoS that is granted", recent.subscribeAt(2, "a"), 2)
+	old.send(rawPacket(0x10, prefixed("MQTT"), "\x04\x02\x00\x00", prefixed("old")) + rawPacket(0x82, "\x00\x01", prefixed("a"), "\x02"))
+	equal(t, "connecting with MQTT 3", old.verdict(), 0)
+	_, suback := old.next()
+	equal(t, "its SUBACK", string(suback), "\x00\x01\x02")
+	publisher := n.connectedRaw(n.anonymous(), "publisher")
+	for i := range 1000 {
+		publisher.send(rawPacket(0x34, prefixed("a"), packetID(i), "\x00"))
+	}
+	eventually(t, "the events are stored", func() bool { return n.stored() == 1000 })
+	recent.receivesExactly(256, "a")
+	old.receivesExactly(10, "a")
 }

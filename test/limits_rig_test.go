@@ -8,6 +8,8 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -133,4 +135,69 @@ func (c *rawClient) subscribeAt(options byte, filters ...string) int {
 	}
 	c.send(rawPacket(0x82, parts...))
 	return c.verdict()
+}
+
+// pour writes an opening and then a piece so many times, and returns how many went before the node stopped reading or hung up.
+// A node that is only slow passes for one that has stopped, so a busy machine can weaken a test but not fail it.
+func pour(conn net.Conn, opening, piece string, times int) (poured int) {
+	const stalled = 2 * time.Second
+	write := func(data []byte) bool {
+		err := conn.SetWriteDeadline(time.Now().Add(stalled))
+		if err == nil {
+			_, err = conn.Write(data)
+		}
+		return err == nil
+	}
+	if data := []byte(piece); write([]byte(opening)) {
+		for poured < times && write(data) {
+			poured++
+		}
+	}
+	return poured
+}
+
+// pourIntoAll is pour for many connections at once.
+func pourIntoAll(conns []net.Conn, opening, piece string, times int) {
+	var pouring sync.WaitGroup
+	for _, conn := range conns {
+		pouring.Go(func() { pour(conn, opening, piece, times) })
+	}
+	pouring.Wait()
+}
+
+// countHangUps returns a count of the connections that the node has closed so far.
+func countHangUps(conns []net.Conn) *atomic.Int64 {
+	closed := new(atomic.Int64)
+	for _, conn := range conns {
+		go func() {
+			_, _ = io.Copy(io.Discard, conn) // a reset is a hang-up too
+			closed.Add(1)
+		}()
+	}
+	return closed
+}
+
+func (n *node) connectedRaw(login lean.Target, id string) *rawClient {
+	c := n.rawClient(login)
+	equal(n.t, "connecting", c.connect(id, ""), 0)
+	return c
+}
+
+// isHeard requires that the next packet is the answer to a new ping.
+func (c *rawClient) isHeard() {
+	c.t.Helper()
+	const pingResponse = 13
+	c.send("\xc0\x00")
+	kind, _ := c.next()
+	equal(c.t, "the kind of packet after a ping", kind, pingResponse)
+}
+
+func packetID(i int) string { return string(bin.BigEndian.AppendUint16(nil, uint16(1+i))) }
+
+func (n *node) publishLarge(topic string, events, bytes int) {
+	c, payload := n.connectedRaw(n.anonymous(), ""), strings.Repeat("x", bytes)
+	for range events {
+		equal(n.t, "the answer is no refusal", c.publish(topic, "", payload)&0x80, 0)
+	}
+	check(n.t, c.Close())
 }
