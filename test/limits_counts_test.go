@@ -2,6 +2,7 @@ package test
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 )
@@ -50,4 +51,21 @@ func TestDefinitionsStopAtTheirNumber(t *testing.T) {
 	countLimit{"POST /v1/streams", newStream, 1, 50}.fill(n.ownToken("a"))
 	countLimit{"POST /v1/roles", newName, 0, 100}.fill(n.ownToken("b"))
 	countLimit{"POST /v1/groups", newGroup, 0, 100}.fill(n.ownToken("c"))
+}
+
+func TestDevicesStopAtTheBudgetForState(t *testing.T) {
+	t.Parallel()
+	const each, far = 2000, 100
+	admin, taken := newNode(t, "--max-disk", "64MB").capMemory(120).bearer("admin"), 0
+	for i := range far {
+		devices := series(fmt.Sprintf(`{"name": "d%d-%%d"}`, i), each)
+		if r := admin.send("POST /v1/import", `{"devices": [`+strings.Join(devices, ",")+"]}"); r.status < http.StatusMultipleChoices {
+			taken++
+		} else {
+			contains(t, r.body, "--max-disk")
+		}
+	}
+	if taken == 0 || taken > far/4 {
+		t.Errorf("%d imports of %d were taken", taken, far)
+	}
 }

@@ -136,3 +136,21 @@ func TestRefusedBatchLeavesTheRoomForRetainedValues(t *testing.T) {
 	contains(t, batch(value("c", 400_000), value("d", 400_000)).body, "used up their share")
 	batch(value("e", 400_000)).works(t, "one that fits")
 }
+
+func TestReasonIsCutToItsSize(t *testing.T) {
+	t.Parallel()
+	const limit = 1000
+	n := newNode(t).capMemory(40)
+	n.run("group add jobs --stream events --mode queue").succeeds()
+	n.publishLines("1\n2\n")
+	c := n.api()
+	got, _ := pullExactly(t, c, "", 2)
+	for i, reason := range []string{strings.Repeat("a", limit), strings.Repeat("b", 900*limit)} {
+		_, err := c.Answer(t.Context(), "jobs", client.Answer{Receipt: got[i].Receipt, Verdict: client.VerdictDeadLetter, Reason: reason})
+		check(t, err)
+	}
+	eventually(t, "both letters have that much", func() bool {
+		letters := n.run("read dead-letters --json").succeeds()
+		return strings.Contains(letters, `"`+strings.Repeat("a", limit)+`"`) && strings.Contains(letters, `"`+strings.Repeat("b", limit)+`"`)
+	})
+}

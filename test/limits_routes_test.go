@@ -34,6 +34,20 @@ func TestRoutesWorkAtEachLimitAndFailCheaplyFarAbove(t *testing.T) {
 	}
 }
 
+func TestCopiesOfAnEventStopAtTheirNumberAndSize(t *testing.T) {
+	t.Parallel()
+	const routes, limit = 64, 16
+	n := newNode(t, "--max-disk", "64MB").capMemory(100)
+	admin := n.bearer("admin")
+	for _, name := range series("r%d", routes) {
+		admin.send("POST /v1/routes", `{"name": "`+name+`", "filter": "a", "to": "`+name+`"}`).works(t, "a route")
+	}
+	// One write may have 8 MB.
+	admin.send("POST /v1/publish?topic=a", strings.Repeat("x", 400_000)).works(t, "an event whose copies fit")
+	admin.send("POST /v1/publish?topic=a", strings.Repeat("x", 1_000_000)).namesLimit(t, "one whose copies take twice that", "with what routes add")
+	equal(t, "the events", n.stored(), 1+limit)
+}
+
 func TestWindowsOfARouteStopAtTheirNumber(t *testing.T) {
 	t.Parallel()
 	const limit, far = 10_000, 200_000
