@@ -225,7 +225,7 @@ type endless struct{}
 func (endless) Read(into []byte) (int, error) { clear(into); return len(into), nil }
 
 func TestInputPastALimitIsRefused(t *testing.T) {
-	if testkit.RanCapped(t, 400) {
+	if testkit.RanCapped(t, 450) {
 		return
 	}
 	contains(t, refusal(t, csv("name\n"+numbered("r%d\n", 10*maxDevices))), "line 100002", "limit of 100000")
@@ -236,7 +236,7 @@ func TestInputPastALimitIsRefused(t *testing.T) {
 }
 
 func TestInputAtALimitIsTaken(t *testing.T) {
-	if testkit.RanCapped(t, 400) {
+	if testkit.RanCapped(t, 450) {
 		return
 	}
 	accepted(t, csv("name\nr1"+strings.Repeat(",", maxColumns-1)))

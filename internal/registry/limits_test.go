@@ -91,7 +91,7 @@ func BenchmarkLimits(b *testing.B) {
 		n.learn(b, 16, "at most 5000 nodes", large(b).join(n, Site))
 		wantCount(b, "other nodes", len(n.graph().nodes)-1, maxNodesPerSite)
 	})
-	try("invitations", 50, func(b *testing.B) {
+	try("invitations", 70, func(b *testing.B) {
 		n := newNode(b, "hub")
 		for i, name := range numbered("site-", 2*MaxNodes) {
 			if _, err := n.Invite(name, Site); i < MaxNodes {

@@ -81,6 +81,8 @@ func runAgain(t testing.TB, args ...string) string {
 	cmd := exec.CommandContext(t.Context(), self, append(args, "-test.v")...)
 	// One that the cap ends cannot remove its own files.
 	cmd.Env = append(os.Environ(), cappedVariable+"="+t.Name(), "TMPDIR="+t.TempDir())
+	// With cgo each thread maps a stack of 8 MB, which the kernel's limit counts.
+	cmd.Env = append(cmd.Env, "GOMAXPROCS="+strconv.Itoa(min(runtime.GOMAXPROCS(0), 4)))
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	runtime.LockOSThread() // the signal comes when the thread ends
 	defer runtime.UnlockOSThread()
