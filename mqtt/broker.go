@@ -66,9 +66,9 @@ type Broker struct {
 	started time.Time
 
 	tenants sync.Map // of *tenant, by name
-	// The tenants share the connections, the memory for parked publishes, and the budget for state.
-	connections, parked allowance
-	state               stream.Ledger
+	// The tenants share the connections, the memory for parked publishes, the state for flights, and the budget for state.
+	connections, parked, flights allowance
+	state                        stream.Ledger
 	// promisedStateBytes is what connections have been allowed and have yet to commit.
 	promisedStateBytes atomic.Int64
 	// arrivals numbers the CONNECTs.
@@ -103,6 +103,7 @@ func New(opts Options) (*Broker, error) {
 		sessions: map[sessionKey]*session{}, owned: map[owner]map[*session]struct{}{}, seats: map[sessionKey]*conn{},
 		connections: allowance{streams: opts.Streams, limit: int64(min(opts.MaxConnections, opts.Files.Clients()))},
 		parked:      allowance{streams: opts.Streams, limit: maxAllParkedBytes},
+		flights:     allowance{streams: opts.Streams, limit: opts.Store.MaxStateBytes() / flightsShareOfState},
 		started:     time.Now(), closing: make(chan struct{}),
 	}
 	b.door.init(opts.Files)

@@ -52,6 +52,8 @@ const (
 	maxQoS2Flights = 256
 	// maxFlightTextBytes keeps a session's record small, however long its filters and topics.
 	maxFlightTextBytes = 128 << 10
+	// The flights of all stored sessions may take an eighth of the budget for state.
+	flightsShareOfState = 8
 	// An MQTT 3 client cannot say how many QoS 2 ids it has room for, and small ones have room for few.
 	maxQoS2FlightsV3 = 10
 	// maxShareLoad is how many of a share's events one member may be holding.

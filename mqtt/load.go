@@ -182,6 +182,7 @@ func (l *loader) progress(s *session, _ string, r *wire.Reader) error {
 		l.router.strays[s] = struct{}{}
 	}
 	s.window.resumeIDs(lastID)
+	s.trimFlightRoom()
 	return nil
 }
 

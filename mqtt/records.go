@@ -86,6 +86,7 @@ func (s *session) capture(changes []store.Change) []store.Change {
 		return changes
 	}
 	s.staleness = current
+	s.trimFlightRoom()
 	b := s.feeds[sited].append(s.feeds[plain].append(wire.AppendUint(nil, s.lost)))
 	b = wire.AppendUint(b, len(s.subscriptions.replays))
 	for _, sub := range s.subscriptions.replays {

@@ -49,6 +49,8 @@ type session struct {
 	feeds  [forms]feed
 	pace   pace
 	window window
+	// flightRoomBytes is what the session has of the broker's allowance for flights.
+	flightRoomBytes int64
 	// snapshots are the retained values that new subscriptions have yet to get, oldest first.
 	snapshots []*snapshot
 	lost      uint64
@@ -133,6 +135,7 @@ func (s *session) unplug() {
 	for _, f := range s.window.rewind() {
 		f.via.share.giveBack(f.pos)
 	}
+	s.trimFlightRoom()
 	for _, snap := range s.snapshots {
 		snap.values = nil
 	}
@@ -148,6 +151,7 @@ func (s *session) dissolve() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.ended = true
+	s.trimFlightRoom()
 	delete(r.strays, s)
 	// The client may have had these, so no other member can [MQTT-4.8.2-5].
 	for i := range s.window.flights {

@@ -249,3 +249,25 @@ func TestSessionsRecordStaysSmallWithLongFilters(t *testing.T) {
 		equal(t, "delivered", len(slow.drain()), 200)
 	})
 }
+
+func TestWindowIsSmallWhileOtherSessionsHaveTheRoomForFlights(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		const events = 500
+		r.flights.limit = events * flightBytes / 2
+		stalled, late := r.connect("stalled", persistent).subscribe("a", 1), r.connect("late", persistent).subscribe("b", 1)
+		r.publish("a", numbers(events)...)
+		r.publish("b", numbers(events)...)
+		time.Sleep(2 * time.Second)
+		held := r.flights.used.Load()
+		if held == 0 || held > r.flights.limit {
+			t.Fatalf("the flights have %d bytes of %d", held, r.flights.limit)
+		}
+		late.receives(numbers(events)...)
+		stalled.drop()
+		r.restart()
+		equal(t, "the room that is held after a restart", r.flights.used.Load(), held)
+		r.connect("stalled", cleanStart)
+		time.Sleep(2 * time.Second)
+		equal(t, "the room that is held once the session has ended", r.flights.used.Load(), 0)
+	})
+}
