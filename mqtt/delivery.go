@@ -2,6 +2,7 @@ package mqtt
 
 import (
 	"math"
+	"time"
 
 	"weir/internal/stream"
 	"weir/mqtt/internal/packet"
@@ -20,6 +21,7 @@ type sender struct {
 	// owesRetained excepts those that may have replaced a retained value that the session was still to get.
 	owesRetained bool
 	waitsForRoom bool
+	retry        *time.Timer // for room that other sessions have
 	releases     []flight
 	assigned     []assignment
 	bookmark     bookmark // for flights and assignments

@@ -1,8 +1,14 @@
 package mqtt
 
+import (
+	"errors"
+	"time"
+)
+
 // A stored session's record has its flights, so together they could pass the store's budget for state many times
 // over. They take their room from an allowance before they are sent, and a session that gets none has a smaller
-// window meanwhile. It may always have one flight, so what it waits for is its own client's next acknowledgement.
+// window meanwhile. What it then waits for is its own client's next acknowledgement, since it may have one flight
+// anyway. Only one with a long text can be refused even so, when those of other sessions have taken far more.
 const (
 	// flightBytes is about the most that a stored flight takes besides its text.
 	flightBytes = 8
@@ -10,6 +16,11 @@ const (
 	ownFlightBytes = 8 * flightBytes
 	// flightRoomStepBytes is taken ahead, so that few deliveries touch what all sessions share.
 	flightRoomStepBytes = 64 * flightBytes
+	// A session's only flight is never refused up to shortFlightBytes, which is about what the session itself takes.
+	// A longer one may overdraw the allowance to flightOverdraft times its size, and then asks every flightRetryInterval.
+	shortFlightBytes    = 256
+	flightOverdraft     = 4
+	flightRetryInterval = time.Second
 )
 
 // storedBytes errs on the high side, but leaves out the flights of groups.
@@ -17,22 +28,38 @@ func (w *window) storedBytes() int64 {
 	return int64((len(w.flights)-w.consumed)*flightBytes + w.textBytes)
 }
 
-// takeFlightRoom reports whether the session's record may have one more flight. The session is locked.
-func (s *session) takeFlightRoom(f *flight) bool {
-	stored := s.window.storedBytes()
-	lacking := stored + int64(flightBytes+f.textBytes()) - ownFlightBytes - s.flightRoomBytes
+// takeFlightRoom reports whether the session's record may have one more flight.
+func (d *delivery) takeFlightRoom(f *flight) bool {
+	s, room := d.s, &d.broker.flights
+	stored, size := s.window.storedBytes(), int64(flightBytes+f.textBytes())
+	lacking := stored + size - ownFlightBytes - s.flightRoomBytes
 	switch {
 	case !s.durable || lacking <= 0:
-	case s.broker.flights.take(s.tenant, lacking+flightRoomStepBytes):
+	case room.take(s.tenant, lacking+flightRoomStepBytes):
 		s.flightRoomBytes += lacking + flightRoomStepBytes
-	case stored == 0:
-		s.broker.flights.add(s.tenant, lacking)
+	case stored > 0:
+		return false
+	case size <= shortFlightBytes || room.fits(s.tenant, lacking, flightOverdraft*room.limit):
+		room.add(s.tenant, lacking)
 		s.flightRoomBytes += lacking
 	default:
+		d.retryLater()
 		return false
 	}
 	return true
 }
+
+// retryLater is for a connection that no acknowledgement will wake. The session is locked.
+func (c *conn) retryLater() {
+	c.warn("a delivery waits", errNoFlightRoom)
+	if c.sender.retry == nil {
+		c.sender.retry = time.AfterFunc(flightRetryInterval, c.wake)
+	} else {
+		c.sender.retry.Reset(flightRetryInterval)
+	}
+}
+
+var errNoFlightRoom = errors.New("the unacknowledged deliveries of other stored sessions have all the room for state that they may\nraise --max-disk")
 
 // trimFlightRoom leaves the session with just the room that its flights need. The session is locked.
 func (s *session) trimFlightRoom() {

@@ -40,7 +40,7 @@ func (d *delivery) send(m stream.Message, t terms, f flight) verdict {
 	if d.out.full() {
 		return blocked
 	}
-	if t.qos > 0 && (!d.s.window.hasRoom(t.qos, &d.peer) || !d.s.takeFlightRoom(&f)) {
+	if t.qos > 0 && (!d.s.window.hasRoom(t.qos, &d.peer) || !d.takeFlightRoom(&f)) {
 		d.sender.waitsForRoom = true
 		return blocked
 	}

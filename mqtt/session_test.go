@@ -271,3 +271,23 @@ func TestWindowIsSmallWhileOtherSessionsHaveTheRoomForFlights(t *testing.T) {
 		equal(t, "the room that is held once the session has ended", r.flights.used.Load(), 0)
 	})
 }
+
+func TestOnlyADeliveryWithALongTextWaitsForOtherSessions(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		const topicBytes = 8000
+		r.flights.limit = topicBytes * 3 / 2 / flightOverdraft
+		pub := r.connect("pub")
+		pub.retain("long/"+strings.Repeat("x", topicBytes), "long")
+		pub.retain("short/"+strings.Repeat("x", 100), "short")
+		stalled := r.connect("stalled", persistent).subscribe("long/+", 1)
+		time.Sleep(time.Second)
+		late := r.connect("late", persistent).subscribe("long/+", 1)
+		time.Sleep(time.Minute)
+		late.expectNothing()
+		r.wantLog("a delivery waits")
+		r.connect("other", persistent).subscribe("short/+", 1).receives("short")
+		stalled.receives("long")
+		time.Sleep(5 * time.Second)
+		late.receives("long")
+	})
+}

@@ -44,11 +44,15 @@ type allowance struct {
 
 // take reports whether there was room. Callers that race can each pass the limit by what they take.
 func (a *allowance) take(t *tenant, amount int64) bool {
-	fits := a.streams.Fits(&a.ledger, t.name, amount, a.limit-a.used.Load(), a.limit)
+	fits := a.fits(t, amount, a.limit)
 	if fits {
 		a.add(t, amount)
 	}
 	return fits
+}
+
+func (a *allowance) fits(t *tenant, amount, limit int64) bool {
+	return a.streams.Fits(&a.ledger, t.name, amount, limit-a.used.Load(), limit)
 }
 
 func (a *allowance) give(t *tenant, amount int64) { a.add(t, -amount) }

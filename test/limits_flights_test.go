@@ -41,8 +41,8 @@ func (n *node) stallOnRetainedValues(ids []string) {
 	})
 	for _, c := range stalled {
 		equal(n.t, "the QoS that is granted", c.verdict(), 1)
-		_, err := c.in.Peek(1)
-		check(n.t, err)
+		c.send("\xc0\x00")
+		c.next() // a delivery, unless it has none by the time of the ping
 	}
 }
 
