@@ -3,12 +3,18 @@ package mesh
 import (
 	"crypto/ed25519"
 	"errors"
+	"fmt"
+	"slices"
 	"testing"
 
 	"weir/internal/registry"
+	"weir/internal/testkit"
 )
 
 func TestANodeDialsOnlySoManyOthers(t *testing.T) {
+	if testkit.RanCapped(t, 60) {
+		return
+	}
 	simulate(t, func(w *world) {
 		site := w.box("site")
 		site.joining.Lock()
@@ -25,4 +31,21 @@ func TestANodeDialsOnlySoManyOthers(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAnInvitationNamesOnlyTheFirstHosts(t *testing.T) {
+	if testkit.RanCapped(t, 30) {
+		return
+	}
+	const limit = 16
+	for _, hosts := range []int{limit - 1, limit, 4 * limit, 1000 * limit} {
+		inv := *sampleInvitation
+		inv.addresses = nil
+		for i := range hosts {
+			inv.addresses = append(inv.addresses, fmt.Sprintf("%0253d:7443", i)) // the longest name of a host
+		}
+		parsed, err := ParseInvitation(inv.token())
+		check(t, err)
+		equal(t, "it names the first", slices.Equal(parsed.addresses, inv.addresses[:min(hosts, limit)]), true)
+	}
 }

@@ -78,9 +78,12 @@ func TestAFloodOfQuestionsGetsAboutAsManyAnswersAsMayWait(t *testing.T) {
 }
 
 func TestAQuestionGoesOnlySoFar(t *testing.T) {
+	if testkit.RanCapped(t, 300) {
+		return
+	}
 	simulate(t, func(w *world) {
 		chain := []*box{w.box("hub")}
-		for i := range frame.MaxQuestionHops + 1 {
+		for i := range 2 * frame.MaxQuestionHops {
 			site := chain[i].site(fmt.Sprint("below-", i+1))
 			site.AnswerWith(func(question []byte) []byte { return question })
 			chain = append(chain, site)
@@ -89,8 +92,10 @@ func TestAQuestionGoesOnlySoFar(t *testing.T) {
 			return len(chain[from].Ask(w.Context(), fmt.Sprint("below-", to), []byte("?")))
 		}
 		w.eventually("the furthest site answers", func() bool {
-			return answers(0, frame.MaxQuestionHops) == 1 && answers(1, frame.MaxQuestionHops+1) == 1
+			return answers(0, frame.MaxQuestionHops) == 1 && answers(1, frame.MaxQuestionHops+1) == 1 &&
+				answers(frame.MaxQuestionHops, 2*frame.MaxQuestionHops) == 1
 		})
 		equal(w.T, "answers from one further", answers(0, frame.MaxQuestionHops+1), 0)
+		equal(w.T, "answers from twice as far", answers(0, 2*frame.MaxQuestionHops), 0)
 	})
 }

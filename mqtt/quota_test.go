@@ -12,6 +12,7 @@ import (
 	"github.com/eclipse/paho.golang/packets"
 
 	"weir/internal/registry"
+	"weir/internal/testkit"
 	"weir/store"
 )
 
@@ -227,14 +228,21 @@ func TestAParkedPublishNeedsTheRightWhenItsTurnComes(t *testing.T) {
 }
 
 func TestAQuotaOfConnectionsRefusesTheNewAndShedsTheNewest(t *testing.T) {
+	if testkit.RanCapped(t, 30) {
+		return
+	}
 	scenario(t, func(t *testing.T, r *rig) {
 		r.addTenant("acme", registry.Quota{Connections: 3})
 		router, other := r.limited("acme/router", registry.Quota{Connections: 2}), r.device("acme/other", both("#"))
 		r.connect("a", router)
 		second := r.connect("b", router)
-		equal(t, "past the device's", r.tryConnect("c", router).connack.ReasonCode, 0x97)
+		for _, id := range numbers(50) {
+			equal(t, "past the device's", r.tryConnect(id, router).connack.ReasonCode, 0x97)
+		}
 		third := r.connect("a", other)
-		equal(t, "past the tenant's", r.tryConnect("b", other).connack.ReasonCode, 0x97)
+		for _, id := range numbers(50) {
+			equal(t, "past the tenant's", r.tryConnect(id, other).connack.ReasonCode, 0x97)
+		}
 		first := r.connect("a", router) // a takeover, which keeps its place
 
 		r.setQuota("acme/router", registry.Quota{Connections: 1})

@@ -10,6 +10,7 @@ import (
 	"github.com/eclipse/paho.golang/packets"
 
 	"weir/internal/registry"
+	"weir/internal/testkit"
 )
 
 // neighbours adds two tenants, and returns a device of each.
@@ -63,14 +64,17 @@ func TestSysShowsATenantOnlyItsOwnFigures(t *testing.T) {
 	})
 }
 
-// exhaust repeats an attempt until it is refused for a quota, and returns how often it succeeded.
+// exhaust repeats an attempt until a quota has refused more in a row than it took, and returns how often it succeeded.
 func exhaust(t *testing.T, attempt func(n string) (code byte)) int {
 	t.Helper()
-	for n := range 1000 {
-		if code := attempt(fmt.Sprint(n)); code == 0x97 {
-			return n
-		} else if code >= 0x80 {
+	taken, refused := 0, 0
+	for n := range 2000 {
+		if code := attempt(fmt.Sprint(n)); code < 0x80 {
+			taken, refused = taken+1, 0
+		} else if code != 0x97 {
 			t.Fatalf("attempt %d was refused with %#x", n, code)
+		} else if refused++; refused > max(taken, 20) {
+			return taken
 		}
 	}
 	t.Fatal("no bound was reached")
@@ -78,6 +82,9 @@ func exhaust(t *testing.T, attempt func(n string) (code byte)) int {
 }
 
 func TestATenantCannotUseUpTheConnections(t *testing.T) {
+	if testkit.RanCapped(t, 30) {
+		return
+	}
 	scenarioWith(t, settings{Options: Options{MaxConnections: 12}}, func(t *testing.T, r *rig) {
 		greedy, quiet := r.neighbours(registry.Quota{})
 		for _, tc := range []struct {
@@ -90,6 +97,9 @@ func TestATenantCannotUseUpTheConnections(t *testing.T) {
 }
 
 func TestATenantCannotUseUpTheStoredState(t *testing.T) {
+	if testkit.RanCapped(t, 100) {
+		return
+	}
 	eachEnding(t, func(t *testing.T, r *rig, end func()) {
 		greedy, quiet := r.neighbours(registry.Quota{})
 		large := make([]byte, 60_000)
@@ -115,6 +125,9 @@ func TestATenantCannotUseUpTheStoredState(t *testing.T) {
 }
 
 func TestATenantCannotUseUpTheMemoryForParking(t *testing.T) {
+	if testkit.RanCapped(t, 30) {
+		return
+	}
 	scenario(t, func(t *testing.T, r *rig) {
 		greedy, quiet := r.neighbours(registry.Quota{Rate: 1})
 		r.parked.limit = 60_000

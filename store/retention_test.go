@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"weir/internal/disk"
+	"weir/internal/testkit"
 )
 
 const largeEventBytes = 500_000
@@ -20,6 +21,9 @@ func checkWithinCap(t *testing.T, s *Store) {
 }
 
 func TestHistoryMakesRoomAndTheCapHolds(t *testing.T) {
+	if testkit.RanCapped(t, 200) {
+		return
+	}
 	s := openStore(t, Options{})
 	check(t, s.Apply(Change{"t", "kept", []byte("for ever")}))
 	check(t, s.StartRetention())

@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"weir/internal/testkit"
 )
 
 func snapshotOf(t *testing.T, s *Store) *Snapshot {
@@ -76,6 +78,9 @@ func TestSnapshotHasTheEventsAndStateOfOneCommit(t *testing.T) {
 }
 
 func TestSnapshotOutlastsRetentionUpToItsBound(t *testing.T) {
+	if testkit.RanCapped(t, 220) {
+		return
+	}
 	const size = 256 << 10
 	s := openStore(t, Options{})
 	w, n := &sweeper{Store: s}, fill(t, s, size)
@@ -97,6 +102,10 @@ func TestSnapshotOutlastsRetentionUpToItsBound(t *testing.T) {
 	}
 
 	snap = snapshotOf(t, s)
+	writeMore(MinDisk / 3)
+	if generationsOnDisk(t, s) != 0 {
+		t.Fatal("generations linger just past the bound")
+	}
 	writeMore(MinDisk / 3)
 	err := snap.Copy(func(string, int64, io.Reader) error { return nil })
 	if !errors.Is(err, errOvertaken) || generationsOnDisk(t, s) != 0 {

@@ -12,6 +12,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"weir/internal/testkit"
 )
 
 func TestEveryFieldOfAnEventSurvivesARestart(t *testing.T) {
@@ -114,11 +116,17 @@ func TestTheLargestWriteFitsOneCommitWithABlockForEachEntry(t *testing.T) {
 }
 
 func TestOversizedWritesAreRefused(t *testing.T) {
+	if testkit.RanCapped(t, 300) {
+		return
+	}
 	s := openStore(t, Options{})
-	for _, entries := range [][]Entry{make([]Entry, MaxAtomicEntries+1), {entry(0, make([]byte, s.MaxWriteBytes()))}} {
+	for _, entries := range [][]Entry{make([]Entry, MaxAtomicEntries+1), {entry(0, make([]byte, s.MaxWriteBytes()))}, {entry(0, make([]byte, MinDisk))}} {
 		if err := s.Submit(Write{Entries: entries}); !errors.Is(err, ErrTooLarge) {
 			t.Errorf("got %v, want ErrTooLarge", err)
 		}
+	}
+	if s.MaxWriteBytes() != MinDisk/8 {
+		t.Errorf("a write may have %d bytes, which is not an eighth of the disk", s.MaxWriteBytes())
 	}
 	write(t, s, entry(0, noise(0, 100_000)))
 	write(t, s, entry(0, noise(1, s.MaxWriteBytes()-100)))

@@ -9,6 +9,8 @@ import (
 
 	"github.com/eclipse/paho.golang/packets"
 
+	"weir/internal/natstest"
+
 	"weir/node/api/client"
 )
 
@@ -123,4 +125,33 @@ func TestBridgeHoldsLittleOfAFloodThatAQuotaHoldsBack(t *testing.T) {
 	n.run("bridge add cloud --in # --url " + url).succeeds()
 	receive(t, flooded)
 	eventually(t, "an event is stored", func() bool { return n.stored() > 0 })
+}
+
+func TestBridgeHoldsLittleOfAJetStreamBacklogThatAQuotaHoldsBack(t *testing.T) {
+	t.Parallel()
+	const events, eventBytes, limitBytes = 400, 500_000, 8 << 20
+	n, l := newNode(t).capMemory(100), newLake(t, natstest.Options{})
+	orders, payload := l.addOrders(1), strings.Repeat("x", eventBytes)
+	for range events {
+		l.pub("orders.eu", payload, nil)
+	}
+	n.run("tenant set default --max-rate 1").succeeds()
+	n.run("bridge add orders --in orders/# --remote-stream ORDERS --in-from start --url " + l.URL()).succeeds()
+	n.awaitReceived("orders", 3)
+	var fetched uint64
+	for consumer := range orders.ListConsumers(t.Context()).Info() {
+		fetched = max(fetched, consumer.Delivered.Stream)
+	}
+	if stored := n.stored(); fetched == 0 || fetched > stored+limitBytes/eventBytes+1 {
+		t.Errorf("the bridge has fetched %d events and stored %d", fetched, stored)
+	}
+}
+
+func TestBridgeHoldsLittleOfABacklogForJetStream(t *testing.T) {
+	t.Parallel()
+	const events, eventBytes = 600, 500_000
+	n, l := newNode(t, "--allow-anonymous", "--max-disk", "2GB").capMemory(200), newLake(t, natstest.Options{})
+	n.publishLarge("large", events, eventBytes)
+	n.run("bridge add lake --out # --from start --url " + l.URL()).succeeds()
+	equal(t, "lost", n.awaitSent("lake", events).Lost, 0)
 }

@@ -24,7 +24,7 @@ func (n *node) usage(tenant string) client.Usage {
 func TestOverItsRateATenantIsSlowedAndLosesNothing(t *testing.T) {
 	t.Parallel()
 	const events = 2000
-	n := newNode(t)
+	n := newNode(t).capMemory(60)
 	n.run("tenant add acme --max-rate 1").succeeds()
 	c, done := connected(t, n.device("acme/noisy", "--allow", "load/#")), make(chan error, 1)
 	go func() {
@@ -62,6 +62,7 @@ func TestStatusWarnsOfWhoIsHeldBackByADiskQuota(t *testing.T) {
 	t.Parallel()
 	hub := newNode(t, "--name", "hub")
 	site, link := hub.site("branch", 0)
+	site.capMemory(80)
 	hub.awaitProfile("branch")
 	link.SetCut(true)
 	site.run("tenant add acme --max-disk 1MB").succeeds()
@@ -91,7 +92,7 @@ func TestStatusWarnsOfWhoIsHeldBackByADiskQuota(t *testing.T) {
 
 func TestTenantsTokenCannotUseUpWhatTenantsShare(t *testing.T) {
 	t.Parallel()
-	n, ctx := newNode(t, "--max-disk", "128MB"), t.Context()
+	n, ctx := newNode(t, "--max-disk", "128MB").capMemory(120), t.Context()
 	n.run("tenant add acme").succeeds()
 	c, err := client.Remote(n.API, strings.TrimSpace(n.run("token add app --tenant acme").succeeds()), n.ca())
 	check(t, err)
@@ -113,6 +114,7 @@ func TestTenantsTokenCannotUseUpWhatTenantsShare(t *testing.T) {
 	}
 	refused(fleet("many-", 20_000, 0), "share of the node's state")
 	refused(fleet("many-", 1, 101), "100 roles, issuers and routes")
+	refused(fleet("many-", 1, 2000), "100 roles, issuers and routes")
 	check(t, fleet("first-", 1000, 100))
 	check(t, c.RemoveRole(ctx, "first-0"))
 	_, err = c.AddRole(ctx, client.NewRole{Name: "another"})

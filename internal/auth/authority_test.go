@@ -12,6 +12,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"weir/internal/testkit"
 )
 
 func TestRestartKeepsTheKeysAndFollowsTheHosts(t *testing.T) {
@@ -63,6 +65,9 @@ func TestDefaultHostsAreThisMachines(t *testing.T) {
 }
 
 func TestBadHostsAreRefused(t *testing.T) {
+	if testkit.RanCapped(t, 30) {
+		return
+	}
 	dir := keysDir(t)
 	for _, hosts := range [][]string{{""}, {"hub:8883"}, {"https://hub"}, {"büro"}, {"a..b"}, append(manyHosts(), "one-more"), slices.Repeat(manyHosts(), 100)} {
 		if _, err := OpenAuthority(dir, hosts); err == nil || !strings.Contains(err.Error(), "cannot advertise") {

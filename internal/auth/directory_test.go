@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"weir/internal/registry"
+	"weir/internal/testkit"
 	"weir/store"
 )
 
@@ -219,6 +220,9 @@ func TestAddingIsAllOrNothingAndTheDryRunFindsEveryProblem(t *testing.T) {
 }
 
 func TestTooManyChosenPasswordsAreRefusedBeforeAnyIsHashed(t *testing.T) {
+	if testkit.RanCapped(t, 80) {
+		return
+	}
 	r, devices := newRig(t, "hub"), fleet(4*maxChosenPasswords, Proof{Kind: ProofPassword, Password: []byte("chosen")})
 	if problems := r.CheckDevices(nil, devices[:maxChosenPasswords]); len(problems) > 0 {
 		t.Errorf("at the limit: %v", problems[0])

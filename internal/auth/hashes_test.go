@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"weir/internal/registry"
+	"weir/internal/testkit"
 )
 
 const awkwardPassword = "pässw.or.d: $1"
@@ -56,6 +57,9 @@ func TestHashFromLibargon2WithMosquittosSettingsWorks(t *testing.T) {
 }
 
 func TestDamagedOrCostlyHashIsRefusedWithoutBeingQuoted(t *testing.T) {
+	if testkit.RanCapped(t, 30) {
+		return
+	}
 	const salt = "c2FsdHNhbHRzYWx0"
 	raw := strings.Repeat("A", 86)
 	padded := "$" + salt + "$" + raw + "=="
@@ -66,6 +70,7 @@ func TestDamagedOrCostlyHashIsRefusedWithoutBeingQuoted(t *testing.T) {
 		"", salt, "$5" + padded, "$6$" + salt + "$", "$6$" + salt + "$AAAA", "$6$" + salt + "$" + raw, "$6$" + salt + "$" + strings.Repeat("A", 600),
 		"$7$0" + padded, "$7$500001" + padded, "$7$99999999999999999999" + padded, "$7$-1" + padded, "$7$1" + padded + "$",
 		"$argon2id$v=19$m=65537,t=1,p=1$" + salt + "$" + raw, "$argon2id$v=19$m=64,t=7,p=1$" + salt + "$" + raw,
+		"$7$2000000000" + padded, "$argon2id$v=19$m=2000000000,t=1,p=1$" + salt + "$" + raw, "$argon2id$v=19$m=64,t=2000000000,p=1$" + salt + "$" + raw,
 		"$argon2id$v=19$m=64,t=0,p=1$" + salt + "$" + raw, "$argon2id$v=19$m=64,t=1,p=4$" + salt + "$" + raw,
 		"$argon2id$v=19$m=64,t=1,p=1$" + salt + "$AA", "$argon2id$v=16$m=64,t=1,p=1$" + salt + "$" + raw, "$argon2i$v=19$m=64,t=1,p=1$" + salt + "$" + raw,
 	} {

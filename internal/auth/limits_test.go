@@ -17,6 +17,9 @@ import (
 )
 
 func TestSignedTokenWorksUpToItsSize(t *testing.T) {
+	if testkit.RanCapped(t, 30) {
+		return
+	}
 	r, key := newRig(t, "hub"), newKey(t)
 	public, err := x509.MarshalPKIXPublicKey(key.Public())
 	must(t, err)
@@ -34,6 +37,9 @@ func TestSignedTokenWorksUpToItsSize(t *testing.T) {
 }
 
 func TestChainWorksUpToItsLength(t *testing.T) {
+	if testkit.RanCapped(t, 30) {
+		return
+	}
 	r := newRig(t, "hub")
 	root := r.addIssuer("")
 	r.add("r1", fromFactory)
@@ -51,6 +57,9 @@ func TestChainWorksUpToItsLength(t *testing.T) {
 }
 
 func TestIssuerIsTakenUpToItsSize(t *testing.T) {
+	if testkit.RanCapped(t, 30) {
+		return
+	}
 	const limitBytes = 32 << 10
 	r, root := newRig(t, "hub"), sign(t, nil, "root", x509.Certificate{IsCA: true}).Raw
 	add := func(name string, bytes int) error {

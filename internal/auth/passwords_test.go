@@ -161,6 +161,30 @@ func TestGuessesDoNotStarveOtherLogins(t *testing.T) {
 	}
 }
 
+func TestOnlySoManyGuessesWaitOnOneCredential(t *testing.T) {
+	if testkit.RanCapped(t, 40) {
+		return
+	}
+	inBubble(t, func(t *testing.T, r *rig) {
+		r.add("r1", quickHash(t, "chosen"))
+		hashes := r.slowHashes()
+		var guessing sync.WaitGroup
+		var busy atomic.Int64
+		for i := range 250 * maxGuesses {
+			guessing.Go(func() {
+				if errors.Is(r.try(password("r1", fmt.Sprint("guess-", i)), time.Hour), ErrBusy) {
+					busy.Add(1)
+				}
+			})
+		}
+		guessing.Wait()
+		if hashes.Load() != maxGuesses || busy.Load() != 249*maxGuesses {
+			t.Errorf("%d guesses were hashed, and %d refused", hashes.Load(), busy.Load())
+		}
+		must(t, r.try(password("r1", "chosen"), time.Second))
+	})
+}
+
 func TestDeviceThatHasBeenInGetsPastGuessesAtIt(t *testing.T) {
 	inBubble(t, func(t *testing.T, r *rig) {
 		r.add("r1", quickHash(t, "old"))

@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"errors"
+	"io"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -44,7 +45,7 @@ func restore(data []byte, dir string) error {
 	return read(data, func(r *Reader) error { return r.Restore(dir) })
 }
 
-func refused(t *testing.T, err error, reason string) {
+func refused(t testing.TB, err error, reason string) {
 	t.Helper()
 	if err == nil || !strings.Contains(err.Error(), reason) {
 		t.Fatalf("got %v, want %q", err, reason)
@@ -122,5 +123,58 @@ func TestZerosAreRestoredWithoutTakingRoom(t *testing.T) {
 		if check(t, err); !bytes.Equal(got, want) || runtime.GOOS == "linux" && used >= 1<<20 {
 			t.Fatalf("%d bytes came back as %d, in %d on disk", len(want), len(got), used)
 		}
+	}
+}
+
+func TestNamesAndManifestsAreReadUpToTheirSize(t *testing.T) {
+	if testkit.RanCapped(t, 30) {
+		return
+	}
+	named := func(size int) []byte {
+		return sample(t, func(w *Writer) error { return w.begin("keys/"+strings.Repeat("x", size-len("keys/")), 0) })
+	}
+	check(t, restore(named(maxNameBytes), t.TempDir()))
+	for _, size := range []int{maxNameBytes + 1, 500_000} {
+		err := restore(named(size), t.TempDir())
+		if refused(t, err, "weir did not write it"); len(err.Error()) > 1000 {
+			t.Errorf("the refusal of a name of %d bytes has %d", size, len(err.Error()))
+		}
+	}
+	const manifest = `{"format": 1}`
+	for size, want := range map[int64]error{maxManifestBytes: nil, maxManifestBytes + 1: errForeign, 1 << 32: errForeign} {
+		var header bytes.Buffer
+		check(t, tar.NewWriter(&header).WriteHeader(&tar.Header{Name: manifestName, Size: size}))
+		if _, err := NewReader(io.MultiReader(&header, strings.NewReader(manifest), &endless{text: []byte(" ")})); !errors.Is(err, want) {
+			t.Errorf("a manifest of %d bytes: got %v, want %v", size, err, want)
+		}
+	}
+}
+
+// endless repeats a text.
+type endless struct{ text, rest []byte }
+
+func (e *endless) Read(p []byte) (int, error) {
+	if len(e.rest) == 0 {
+		e.rest = e.text
+	}
+	n := copy(p, e.rest)
+	e.rest = e.rest[n:]
+	return n, nil
+}
+
+// BenchmarkLimitOfFiles verifies a backup whose files never end. It fails as a test would.
+func BenchmarkLimitOfFiles(b *testing.B) {
+	if testkit.RanCapped(b, 30) {
+		return
+	}
+	var opening, file bytes.Buffer
+	w, err := NewWriter(&opening, Manifest{})
+	check(b, err)
+	check(b, w.archive.Flush())
+	check(b, tar.NewWriter(&file).WriteHeader(&tar.Header{Typeflag: tar.TypeReg, Name: "keys/empty"}))
+	for b.Loop() {
+		r, err := NewReader(io.MultiReader(bytes.NewReader(opening.Bytes()), &endless{text: file.Bytes()}))
+		check(b, err)
+		refused(b, r.Verify(), "over 10000000 files")
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"weir/internal/testkit"
 )
 
 func compiled(t *testing.T, r Rule) *Program {
@@ -114,6 +116,9 @@ func TestConditionsReadPropertiesAndJSON(t *testing.T) {
 }
 
 func TestAllConditionsShareTheWorkForOneEvent(t *testing.T) {
+	if testkit.RanCapped(t, 30) {
+		return
+	}
 	costly := compiled(t, Rule{Filter: "#", Stream: "s", Action: Copy, When: "payload matches '^a{240}'"})
 	large, small := input(strings.Repeat("b", maxInputBytes)), input("b")
 	for i := range 64 {
@@ -125,6 +130,9 @@ func TestAllConditionsShareTheWorkForOneEvent(t *testing.T) {
 }
 
 func TestAConditionPaysForEachTimeThatItRepeatsItsInput(t *testing.T) {
+	if testkit.RanCapped(t, 30) {
+		return
+	}
 	for _, when := range []string{
 		"any([" + strings.Repeat("payload, ", 50) + "payload], # matches '^a{200}')",
 		"(" + strings.Repeat("payload + ", 50) + "payload) matches '^a{200}'",

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"weir/internal/testkit"
 )
 
 const (
@@ -183,6 +185,9 @@ func TestEveryRequestIsAnsweredWhateverTheMembersDo(t *testing.T) {
 }
 
 func TestRebalanceTimeoutIsCutToAnHour(t *testing.T) {
+	if testkit.RanCapped(t, 30) {
+		return
+	}
 	for asked, want := range map[time.Duration]time.Duration{59 * time.Minute: 59 * time.Minute, 500 * time.Hour: time.Hour} {
 		p := newPlay(t)
 		stuck, began := p.settled("")[0], p.now
