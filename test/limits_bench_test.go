@@ -182,3 +182,30 @@ func BenchmarkLimitsOfMemory(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkLimitOfASitesDevices has a site add twice what its hub is said to have room for. It fails as a test would.
+func BenchmarkLimitOfASitesDevices(b *testing.B) {
+	const fit = 100_000
+	for b.Loop() {
+		hub := newNode(b, "--name", "hub", "--max-disk", "1200MB").capMemory(600)
+		site, _ := hub.site("branch", 0, "--max-disk", "8GB")
+		hub.awaitProfile("branch")
+		admin := site.bearer("admin")
+		add := func(prefix string) {
+			admin.send("POST /v1/import", `{"devices": [`+strings.Join(series(`{"name": "`+prefix+`-%06d"}`, fit), ",")+"]}").works(b, "an import")
+		}
+		known := func() int {
+			devices, err := hub.api().In(client.Scope{Site: "branch"}).Devices(b.Context())
+			check(b, err)
+			return len(devices)
+		}
+		add("router-a")
+		eventually(b, "the hub has them all", func() bool { return known() == fit })
+		add("router-b")
+		hub.awaitLog("no room for more devices")
+		taken := known()
+		equal(b, "it takes only a few more", taken < fit*5/4, true)
+		b.ReportMetric(float64(taken), "devices")
+		hub.run("device add own").succeeds()
+	}
+}
