@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"weir/internal/registry"
+	"weir/internal/testkit"
 	"weir/mesh/internal/carrier"
 	"weir/store"
 )
@@ -222,21 +223,25 @@ func TestQuietLaneGoesOnWithoutAGapAfterItsEventsHaveAged(t *testing.T) {
 }
 
 func TestEventTooLargeForTheHubIsSetAsideUntilItFits(t *testing.T) {
+	if testkit.RanCapped(t, 450) {
+		return
+	}
 	simulate(t, func(w *world) {
 		hub := w.box("hub")
 		site := hub.site("site", roomy, forgetful)
 		site.publish("a", "before")
 		check(w.T, site.try(bulky("a", "large", hub.store.MaxWriteBytes())))
+		check(w.T, site.try(bulky("a", "larger", 2*hub.store.MaxWriteBytes())))
 		site.publish("a", "after")
 		hub.holds([]string{"before", "after"})
 		time.Sleep(time.Minute)
-		if l := site.link("hub"); hub.missing(store.GapTooLarge) != 1 || hub.link("site").Missing != 1 || l.Lost != 1 || l.Events != 0 || l.For < time.Minute {
+		if l := site.link("hub"); hub.missing(store.GapTooLarge) != 2 || hub.link("site").Missing != 2 || l.Lost != 2 || l.Events != 0 || l.For < time.Minute {
 			w.Fatalf("the hub has the gaps %+v, and the site shows %+v", hub.store.Gaps(), l)
 		}
 		site.audit()
 		roomy(hub)
 		hub.restart()
-		hub.holds([]string{"before", "after", "large*"})
+		hub.holds([]string{"before", "after", "large*", "larger*"})
 		equal(w.T, "events lost", hub.link("site").Missing+site.link("hub").Lost, 0)
 	})
 }
