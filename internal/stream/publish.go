@@ -79,6 +79,9 @@ func isBridgeState(e *store.Event) bool {
 // Add checks an event and puts it in a batch that is not full. Every front end
 // publishes through here, once Publisher.Turn allows. It sets the event's Device.
 func (s *Service) Add(b *Batch, who *auth.Identity, e *store.Event) error {
+	if b.Len() == 0 && b.who != nil && b.who != who {
+		b.Reset() // it remembers a publisher whose events were all refused
+	}
 	site, name, err := s.address(who, e)
 	if err != nil {
 		return err
