@@ -7,8 +7,8 @@ import (
 
 // A stored session's record has its flights, so together they could pass the store's budget for state many times
 // over. They take their room from an allowance before they are sent, and a session that gets none has a smaller
-// window meanwhile. What it then waits for is its own client's next acknowledgement, since it may have one flight
-// anyway. Only one with a long text can be refused even so, when those of other sessions have taken far more.
+// window meanwhile. It may have one flight anyway, so its own client's acknowledgements keep it going. Only one
+// with a long text can be refused even so, when those of other sessions have taken far more, and all else waits behind that.
 const (
 	// flightBytes is about the most that a stored flight takes besides its text.
 	flightBytes = 8
@@ -17,7 +17,7 @@ const (
 	// flightRoomStepBytes is taken ahead, so that few deliveries touch what all sessions share.
 	flightRoomStepBytes = 64 * flightBytes
 	// A session's only flight is never refused up to shortFlightBytes, which is about what the session itself takes.
-	// A longer one may overdraw the allowance to flightOverdraft times its size, and then asks every flightRetryInterval.
+	// A longer one may overdraw the allowance to flightOverdraft times its size.
 	shortFlightBytes    = 256
 	flightOverdraft     = 4
 	flightRetryInterval = time.Second
@@ -38,20 +38,21 @@ func (d *delivery) takeFlightRoom(f *flight) bool {
 	case room.take(s.tenant, lacking+flightRoomStepBytes):
 		s.flightRoomBytes += lacking + flightRoomStepBytes
 	case stored > 0:
+		d.retryLater()
 		return false
 	case size <= shortFlightBytes || room.fits(s.tenant, lacking, flightOverdraft*room.limit):
 		room.add(s.tenant, lacking)
 		s.flightRoomBytes += lacking
 	default:
+		d.warn("a delivery waits", errNoFlightRoom)
 		d.retryLater()
 		return false
 	}
 	return true
 }
 
-// retryLater is for a connection that no acknowledgement will wake. The session is locked.
+// retryLater looks for room that other sessions have given back, of which nothing tells. The session is locked.
 func (c *conn) retryLater() {
-	c.warn("a delivery waits", errNoFlightRoom)
 	if c.sender.retry == nil {
 		c.sender.retry = time.AfterFunc(flightRetryInterval, c.wake)
 	} else {

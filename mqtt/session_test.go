@@ -291,3 +291,21 @@ func TestOnlyADeliveryWithALongTextWaitsForOtherSessions(t *testing.T) {
 		late.receives("long")
 	})
 }
+
+func TestWindowWidensUnaskedWhenRoomComesBack(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		r.flights.limit = 2000
+		stalled, late := r.connect("stalled", persistent).subscribe("a", 1), r.connect("late", persistent).subscribe("b", 1)
+		r.publish("a", numbers(500)...)
+		time.Sleep(2 * time.Second)
+		stalled.hold()
+		r.publish("b", numbers(20)...)
+		first := len(late.hold())
+		stalled.drop()
+		r.connect("stalled", cleanStart)
+		time.Sleep(2 * flightRetryInterval)
+		if more := len(late.hold()); first == 20 || first+more != 20 {
+			t.Errorf("got %d, then %d more, with %d of the allowance used", first, more, r.flights.used.Load())
+		}
+	})
+}
