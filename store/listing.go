@@ -93,7 +93,8 @@ type revision struct {
 	now          Instant
 }
 
-// apply leaves the list with no more than so many records. A new loss that finds no room waits for a later census.
+// apply leaves the list with no more than so many records. A new loss that finds no room is left for a later census.
+// Retention does not wait for that, or a failing disk would stop the node for good.
 func (r revision) apply(most int) []Change {
 	needed := 0
 	for _, c := range r.lanes {
@@ -122,7 +123,10 @@ func (r revision) dropRefuted() []Change {
 			if c := r.lanes[lane]; c != nil {
 				left = c.unrefuted(l.Range)
 			}
-			rest, refuted[lane] = l.appendParts(rest, left), append(refuted[lane], without(l.Range, left)...)
+			// After a lost change, what has turned up is a repair, and the judgement stands.
+			if rest = l.appendParts(rest, left); r.listed > 0 {
+				refuted[lane] = append(refuted[lane], without(l.Range, left)...)
+			}
 		}
 		return rest
 	})

@@ -20,16 +20,21 @@ func (s *Store) Losses() (map[Lane][]Range, <-chan struct{}) {
 	if w.listed == 0 {
 		return nil, w.news.wait()
 	}
-	lost, old := map[Lane][]Range{}, 0
+	lost, old := map[Lane][]Range{}, []Gap{}
 	for lane, losses := range w.lost.lanes {
 		for _, l := range losses {
 			if l.isMissed(floor, now) {
 				lost[lane] = append(lost[lane], l.Range)
+			} else {
+				old = append(old, Gap{Lane: lane, Range: l.Range})
 			}
 		}
-		if lost[lane] == nil && old < maxOldLosses {
-			lost[lane], old = []Range{losses[rand.IntN(len(losses))].Range}, old+1
-		}
+	}
+	for _, i := range rand.Perm(len(old))[:min(len(old), maxOldLosses)] {
+		lost[old[i].Lane] = append(lost[old[i].Lane], old[i].Range)
+	}
+	for lane, ranges := range lost {
+		lost[lane] = merged(ranges)
 	}
 	return lost, w.news.wait()
 }

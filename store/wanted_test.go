@@ -2,6 +2,7 @@ package store
 
 import (
 	"errors"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -156,6 +157,10 @@ func TestARepairWhoseChangeIsLostIsNotTakenAgain(t *testing.T) {
 	if n := len(readAll(t, s).blocks); n != 10 || s.Stats().DamagedEdits != 1 {
 		t.Fatalf("the log has %d blocks; %+v", n, s.Stats())
 	}
+	// Nor once retention has freed the copy.
+	_, err := (&sweeper{Store: s}).remove(s.claims(), s.view.chain[1])
+	check(t, err)
+	scrubByHand(t, s, blocks[0].Lane)
 }
 
 func TestAnEventThatHadExpiredIsNotMissed(t *testing.T) {
@@ -253,7 +258,8 @@ func TestOldLossesDoNotCrowdOutANewOne(t *testing.T) {
 		s.wanted.lost.add(foreignLane(node), loss{found: s.Now().Add(-missedFor)}.appendParts(nil, []Range{{0, 1}, {2, 3}}))
 	}
 	s.wanted.lost.add(foreignLane(500), []loss{{Range{8, 9}, s.Now(), 0}})
-	if lost, _ := s.Losses(); len(lost) != maxOldLosses+1 || !slices.Equal(lost[foreignLane(500)], []Range{{8, 9}}) {
-		t.Fatalf("%d lanes are asked for, and of the newly damaged one %v", len(lost), lost[foreignLane(500)])
+	lost, _ := s.Losses()
+	if asked := slices.Concat(slices.Collect(maps.Values(lost))...); len(asked) != maxOldLosses+1 || !slices.Contains(asked, Range{8, 9}) {
+		t.Fatalf("these are asked for: %v", asked)
 	}
 }
