@@ -3,7 +3,10 @@ package store
 import (
 	"errors"
 	"fmt"
+	"math"
+	"os"
 	"slices"
+	"syscall"
 	"time"
 
 	"weir/internal/disk"
@@ -17,6 +20,8 @@ const (
 	slowSync = 2 * time.Millisecond
 	// maxScratchBytes is the largest encoding buffer that is kept between commits.
 	maxScratchBytes = 1 << 20
+	// Waiting for free bytes uses none of maxRotateTries, but waiting for inodes does: Badger leaks a little each time that it fails to open.
+	maxRotateTries = 60
 )
 
 // committer is the one goroutine that appends to the log. It takes whatever has
@@ -107,17 +112,11 @@ func (c *committer) commit(b *batch) error {
 	if len(records) == 0 {
 		return nil
 	}
-	took, err := c.write(records)
-	for errors.Is(err, kv.ErrNoRoom) {
-		// Another program has taken the room since we looked.
-		if err = c.awaitSweep(); err == nil {
-			err = c.awaitDisk(size)
-		}
-		if err == nil {
-			took, err = c.write(records)
-		}
-	}
-	if err != nil {
+	var took time.Duration
+	if err := c.insist(kv.ErrNoRoom, math.MaxInt, size, func() (err error) {
+		took, err = c.write(records)
+		return err
+	}); err != nil {
 		return fmt.Errorf("writing to %s: %w", c.active.dir, err)
 	}
 	// The writers that we are about to answer will send more at once. On a slow
@@ -227,6 +226,19 @@ func (c *committer) awaitDisk(size int64) error {
 	}
 }
 
+// insist tries a step again while it fails with noRoom, which means that another program has taken the room since we looked.
+func (c *committer) insist(noRoom error, tries int, size int64, step func() error) error {
+	for ; ; tries-- {
+		if err := step(); !errors.Is(err, noRoom) || tries == 1 {
+			return err
+		} else if err := c.awaitSweep(); err != nil {
+			return err
+		} else if err := c.awaitDisk(size); err != nil {
+			return err
+		}
+	}
+}
+
 func (c *committer) awaitSweep() error {
 	c.sweepBell.Ring()
 	select {
@@ -241,12 +253,20 @@ func (c *committer) awaitSweep() error {
 func (c *committer) rotate() error {
 	old := c.active
 	next := newWritable(c.logDir(), old.number+1, old.summary.mark())
-	size, err := old.seal(&c.growing.counters)
-	if err != nil {
+	// Unlike what follows, a close that has failed cannot be tried again.
+	if err := old.close(nil); err != nil {
 		return err
 	}
-	if err := next.begin(c.sizes.valueLog); err != nil {
-		return errors.Join(err, next.close(nil))
+	var size int64
+	if err := c.insist(syscall.ENOSPC, maxRotateTries, 0, func() (err error) {
+		if size, err = old.seal(&c.growing.counters); err != nil {
+			return err
+		} else if err = next.begin(c.sizes.valueLog); err != nil {
+			return errors.Join(err, next.close(nil), os.RemoveAll(next.dir))
+		}
+		return nil
+	}); err != nil {
+		return err
 	}
 	// This writes to the summary, so it must come before readers can see that.
 	c.active, c.growing = next, newSummarizer(&next.summary)

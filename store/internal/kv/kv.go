@@ -6,6 +6,9 @@ package kv
 import (
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -25,6 +28,7 @@ const (
 	MaxPaddedRecords = 6000
 
 	inlineBytes = 1024
+	discardFile = "DISCARD"
 )
 
 // RecordsPerAppend is MaxRecords for an instance with a smaller memtable.
@@ -49,8 +53,14 @@ type DB struct {
 // fileBytes, or twice that for the first: Badger would remap its value log
 // under the feet of readers. memtableBytes is at most MemtableBytes.
 func Create(dir string, fileBytes, memtableBytes int64) (*DB, error) {
+	// Badger ends the process if it cannot make this one.
+	if err := os.WriteFile(filepath.Join(dir, discardFile), nil, 0o600); err != nil {
+		return nil, err
+	}
 	db, err := open(settings(dir).WithValueLogFileSize(fileBytes).WithMemTableSize(memtableBytes))
-	if err != nil {
+	if err != nil && mentions(err, syscall.ENOSPC) {
+		return nil, fmt.Errorf("%w (%w)", syscall.ENOSPC, err)
+	} else if err != nil {
 		return nil, err
 	}
 	db.watcher = fileWatcher{dir: dir}
@@ -68,7 +78,7 @@ func OpenSealed(dir string) (*DB, error) {
 
 // Needless reports whether a closed instance can do without a file. Badger's
 // statistics for garbage collection, which never runs, are a sparse megabyte.
-func Needless(name string) bool { return name == "DISCARD" }
+func Needless(name string) bool { return name == discardFile }
 
 func settings(dir string) badger.Options {
 	return badger.DefaultOptions(dir).
@@ -111,14 +121,13 @@ func openExisting(opts badger.Options) (db *DB, err error) {
 	return db, err
 }
 
-// isShortage goes by the text, because Badger flattens the errors that it wraps.
 func isShortage(err error) bool {
-	for _, errno := range []syscall.Errno{syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM, syscall.ENOSPC, syscall.EDQUOT, syscall.EACCES, syscall.EPERM, syscall.EROFS} {
-		if strings.Contains(err.Error(), errno.Error()) {
-			return true
-		}
-	}
-	return false
+	return mentions(err, syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM, syscall.ENOSPC, syscall.EDQUOT, syscall.EACCES, syscall.EPERM, syscall.EROFS)
+}
+
+// mentions goes by the text, because Badger flattens the errors that it wraps.
+func mentions(err error, errnos ...syscall.Errno) bool {
+	return slices.ContainsFunc(errnos, func(errno syscall.Errno) bool { return strings.Contains(err.Error(), errno.Error()) })
 }
 
 // catch turns the panics that Badger raises on impossible lengths into ErrDamaged.
