@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"net"
+	"net/url"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -94,6 +95,8 @@ func (c *Cluster) configure(o Options, servers int) {
 		if servers > 1 {
 			config.Cluster = server.ClusterOpts{Name: "test", Host: host, Port: routePorts[i]}
 			config.Routes = server.RoutesFromStr(urlsOf(routePorts))
+			// A reload sorts these in place, unlocked, while the server reads them. In this order it writes nothing.
+			slices.SortFunc(config.Routes, func(a, b *url.URL) int { return cmp.Compare(a.String(), b.String()) })
 		}
 		secure(config)
 		c.configs = append(c.configs, config)
