@@ -31,13 +31,18 @@ type will struct {
 
 func (w *will) deletion() store.Change { return store.Change{Table: willTable, Key: w.key} }
 
+// change leaves the will sharing the memory of its record, which the store holds anyway.
 func (w *will) change(serial uint64) store.Change {
 	e := &w.event
 	b := wire.AppendFixed(nil, serial)
 	b = wire.AppendBytes(wire.AppendBytes(wire.AppendBytes(b, w.who.Tenant), w.who.Name), e.Client)
 	b = wire.AppendUint(wire.AppendUint(b, uint32(w.delay/time.Second)), e.Expiry)
 	b = wire.AppendUint(b, uint64(e.QoS)|wire.Flag(e.Retain, 4)|wire.Flag(e.Expires, 8))
-	b = wire.AppendBytes(wire.AppendBytes(wire.AppendBytes(b, e.Topic), e.Properties), e.Payload)
+	b = wire.AppendBytes(b, e.Topic)
+	tail := len(b)
+	b = wire.AppendBytes(wire.AppendBytes(b, e.Properties), e.Payload)
+	r := wire.NewReader(b[tail:])
+	e.Properties, e.Payload = r.Bytes(), r.Bytes()
 	return store.Change{Table: willTable, Key: w.key, Value: b}
 }
 

@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 
 	"weir/internal/disk"
-	"weir/internal/wire"
 )
 
 const (
@@ -45,55 +44,41 @@ func (c *checkpoints) load() (total totals, st state, damaged []string, err erro
 func readCheckpoints(dir string) (total totals, st state, damaged []string, err error) {
 	for _, name := range []string{checkpointFile, previousCheckpointFile} {
 		path := filepath.Join(dir, name)
-		data, err := os.ReadFile(path)
-		if errors.Is(err, fs.ErrNotExist) {
-			continue
-		} else if err != nil {
+		c, err := readCheckpointFile(path)
+		if err == nil {
+			return c.total, c.state, damaged, nil
+		} else if _, unreadable := errors.AsType[*fs.PathError](err); !unreadable {
+			damaged = append(damaged, path)
+		} else if !errors.Is(err, fs.ErrNotExist) {
 			return total, st, nil, err
 		}
-		if total, st, err = parseCheckpoint(data); err == nil {
-			return total, st, damaged, nil
-		}
-		damaged = append(damaged, path)
 	}
 	return totals{counters: newCounters()}, newState(), damaged, nil
 }
 
-func encodeCheckpoint(total *totals, st *state) []byte {
-	data := appendTotals(make([]byte, 0, st.bytes), total)
-	for name, table := range st.tables {
-		for key, value := range table {
-			data = appendChange(data, Change{name, key, value})
-		}
+func readCheckpointFile(path string) (c checkpoint, err error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return c, err
 	}
-	return wire.Seal(data, 0)
+	info, err := f.Stat()
+	if err == nil {
+		c, err = readCheckpoint(f, info.Size())
+	}
+	return c, errors.Join(err, f.Close())
 }
 
-func (c *checkpoints) save(total *totals, st *state) error {
-	data, path := encodeCheckpoint(total, st), filepath.Join(c.dir, checkpointFile)
+func (c *checkpoints) save(latest checkpoint) error {
+	path := filepath.Join(c.dir, checkpointFile)
 	if err := os.Rename(path, filepath.Join(c.dir, previousCheckpointFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	c.previous = c.current
-	if err := disk.WriteFile(path, data); err != nil {
+	if err := disk.WriteFrom(path, latest); err != nil {
 		return err
 	}
-	c.current = total.mark()
+	c.current = latest.total.mark()
 	return nil
-}
-
-func parseCheckpoint(data []byte) (totals, state, error) {
-	data, err := wire.Unseal(data)
-	if err != nil {
-		return totals{}, state{}, err
-	}
-	r := wire.NewReader(data)
-	total, err := parseTotals(r.Bytes())
-	st := newState()
-	for r.More() {
-		st.apply(readChange(r))
-	}
-	return total, st, errors.Join(err, r.Err())
 }
 
 // noteStateSize is for whoever may change the view.
@@ -106,8 +91,8 @@ func (s *Store) noteStateSize() {
 // checkpoint saves the state as of the last commit. Commits go on meanwhile.
 func (s *Store) checkpoint() error {
 	s.view.Lock()
-	total, st := s.view.total.clone(), s.view.state.clone()
+	latest := checkpoint{s.view.total.clone(), s.view.state.clone()}
 	s.view.editBytes = 0
 	s.view.Unlock()
-	return s.checkpoints.save(&total, &st)
+	return s.checkpoints.save(latest)
 }

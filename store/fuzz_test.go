@@ -43,19 +43,19 @@ func FuzzLane(f *testing.F) {
 }
 
 func FuzzCheckpoint(f *testing.F) {
-	type checkpoint struct {
-		total totals
-		state state
-	}
 	seed := checkpoint{totals{305, 4, 1000, sampleCounters()}, newState()}
 	for _, c := range sampleChanges {
 		seed.state.apply(c)
 	}
 	wiretest.Format[checkpoint]{
 		Sealed: true,
-		Encode: func(c checkpoint) []byte { return encodeCheckpoint(&c.total, &c.state) },
+		Encode: func(c checkpoint) []byte {
+			var file bytes.Buffer
+			must(c.WriteTo(&file))
+			return file.Bytes()
+		},
 		Decode: func(data []byte) (c checkpoint, err error) {
-			c.total, c.state, err = parseCheckpoint(data)
+			c, err = readCheckpoint(bytes.NewReader(data), int64(len(data)))
 			// A table that has been emptied is not written.
 			maps.DeleteFunc(c.state.tables, func(_ Table, table map[string][]byte) bool { return len(table) == 0 })
 			return c, err

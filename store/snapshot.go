@@ -36,11 +36,9 @@ const crowdedLingerBytes = 1 << 20
 type Snapshot struct {
 	store *Store
 	chain []*generation
-	total totals
-	state state
-	// small has the files that are made and not copied.
-	small map[string][]byte
-	bytes int64
+	last  checkpoint
+	// bytes includes lastBytes.
+	lastBytes, bytes int64
 }
 
 // holds is what the open snapshot has yet to copy. It is locked inside the view.
@@ -92,7 +90,7 @@ func (c *committer) cut(snap *Snapshot) error {
 		return err
 	}
 	c.view.RLock()
-	snap.chain, snap.total, snap.state = slices.Clone(c.view.chain), c.view.total.clone(), c.view.state.clone()
+	snap.chain, snap.last = slices.Clone(c.view.chain), checkpoint{c.view.total.clone(), c.view.state.clone()}
 	c.holds.Lock()
 	c.holds.freed = make(map[*generation]bool, len(snap.chain))
 	for _, g := range snap.chain {
@@ -106,12 +104,11 @@ func (c *committer) cut(snap *Snapshot) error {
 	return nil
 }
 
-func (snap *Snapshot) measure() error {
-	snap.small = map[string][]byte{formatFile: formatText(), checkpointFile: encodeCheckpoint(&snap.total, &snap.state)}
-	snap.total, snap.state = totals{}, state{}
-	for _, data := range snap.small {
-		snap.bytes += int64(len(data))
+func (snap *Snapshot) measure() (err error) {
+	if snap.lastBytes, err = snap.last.WriteTo(io.Discard); err != nil {
+		return err
 	}
+	snap.bytes = snap.lastBytes + int64(len(formatText()))
 	for _, g := range snap.chain {
 		files, err := g.files()
 		if err != nil {
@@ -158,12 +155,21 @@ func (snap *Snapshot) Copy(add func(name string, size int64, content io.Reader) 
 			return err
 		}
 	}
-	for _, name := range []string{checkpointFile, formatFile} {
-		if err := add(name, int64(len(snap.small[name])), bytes.NewReader(snap.small[name])); err != nil {
-			return err
-		}
+	if err := snap.copyCheckpoint(add); err != nil {
+		return err
 	}
-	return nil
+	return add(formatFile, int64(len(formatText())), bytes.NewReader(formatText()))
+}
+
+func (snap *Snapshot) copyCheckpoint(add func(string, int64, io.Reader) error) error {
+	r, w := io.Pipe()
+	var writing sync.WaitGroup
+	defer writing.Wait()
+	writing.Go(func() {
+		_, err := snap.last.WriteTo(w)
+		w.CloseWithError(err)
+	})
+	return errors.Join(add(checkpointFile, snap.lastBytes, r), r.Close())
 }
 
 func copyGeneration(g *generation, add func(string, int64, io.Reader) error) error {

@@ -66,6 +66,17 @@ func (s *state) apply(c Change) {
 	s.bytes += int64(c.size())
 }
 
+// all yields a change for each key, in no order.
+func (s *state) all(yield func(Change) bool) {
+	for name, table := range s.tables {
+		for key, value := range table {
+			if !yield(Change{name, key, value}) {
+				return
+			}
+		}
+	}
+}
+
 // clone shares the values, which never change.
 func (s *state) clone() state {
 	out := state{tables: make(map[Table]map[string][]byte, len(s.tables)), bytes: s.bytes}

@@ -3,7 +3,9 @@
 package disk
 
 import (
+	"bytes"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -14,12 +16,15 @@ const TempPattern = ".tmp-*"
 
 // WriteFile replaces path with data, mode 0600. After a crash the file has
 // either its old content or the new.
-func WriteFile(path string, data []byte) error { return install(path, data, os.Rename) }
+func WriteFile(path string, data []byte) error { return WriteFrom(path, bytes.NewReader(data)) }
+
+// WriteFrom is WriteFile for content that need not be in memory.
+func WriteFrom(path string, content io.WriterTo) error { return install(path, content, os.Rename) }
 
 // CreateFile is WriteFile for a file that must not exist yet. Of several
 // racing callers one wins, and the others get fs.ErrExist.
 func CreateFile(path string, data []byte) error {
-	return install(path, data, func(temp, path string) error {
+	return install(path, bytes.NewReader(data), func(temp, path string) error {
 		if err := os.Link(temp, path); err != nil {
 			return err
 		}
@@ -27,13 +32,13 @@ func CreateFile(path string, data []byte) error {
 	})
 }
 
-func install(path string, data []byte, move func(temp, path string) error) error {
+func install(path string, content io.WriterTo, move func(temp, path string) error) error {
 	dir := filepath.Dir(path)
 	f, err := os.CreateTemp(dir, TempPattern)
 	if err != nil {
 		return err
 	}
-	_, err = f.Write(data)
+	_, err = content.WriteTo(f)
 	if err = errors.Join(err, f.Sync(), f.Close()); err == nil {
 		err = move(f.Name(), path)
 	}

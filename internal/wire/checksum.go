@@ -3,6 +3,7 @@ package wire
 import (
 	"encoding/binary"
 	"errors"
+	"hash"
 	"hash/crc32"
 )
 
@@ -15,6 +16,9 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 func Seal(b []byte, from int) []byte {
 	return binary.BigEndian.AppendUint32(b, crc32.Checksum(b[from:], castagnoli))
 }
+
+// NewChecksum is for what is too large to Seal at once. Its Sum is what Seal would append.
+func NewChecksum() hash.Hash { return crc32.New(castagnoli) }
 
 // Unseal checks and removes what Seal appended. It refuses an empty body,
 // whose checksum is zero and so cannot be told from erased storage.
