@@ -5,6 +5,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"weir/internal/testkit"
 )
 
 // damagedStore has ten blocks of one event in a sealed generation, with a bit flipped in some. It returns the blocks as they were.
@@ -94,6 +96,24 @@ func TestDamageAtTheStartOfTheLogAgesWithWhatFollowsIt(t *testing.T) {
 		if sweepByHand(t, w); s.Floor() != 10 {
 			t.Fatalf("the floor is %d in the end", s.Floor())
 		}
+	})
+}
+
+func TestLogIsCheckedFiveSecondsAfterAStartAndThenDaily(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, _ := damagedStore(t, 4)
+		s.workers.Go((&scrubber{Store: s}).run)
+		findsOneMoreAfter := func(wait time.Duration, had uint64) {
+			time.Sleep(wait - time.Millisecond)
+			synctest.Wait()
+			testkit.Equal(t, "damaged events just before the check", s.Stats().DamagedEvents, had)
+			time.Sleep(time.Millisecond)
+			synctest.Wait()
+			testkit.Equal(t, "damaged events after it", s.Stats().DamagedEvents, had+1)
+		}
+		findsOneMoreAfter(5*time.Second, 0)
+		flipIn(t, largest(t, s.view.chain[0].dir, ".vlog"), noise(7, 2000))
+		findsOneMoreAfter(24*time.Hour, 1)
 	})
 }
 

@@ -116,7 +116,11 @@ func TestSnapshotOutlastsRetentionUpToItsBound(t *testing.T) {
 }
 
 func TestShortFileSystemEndsOnlyASnapshotThatHoldsMuch(t *testing.T) {
-	for size, want := range map[int]error{2000: nil, 2 * crowdedLingerBytes: errCrowded} {
+	if testkit.RanCapped(t, 220) {
+		return
+	}
+	// A generation's files add some tens of kilobytes.
+	for size, want := range map[int]error{2000: nil, 1<<20 - 64<<10: nil, 1 << 20: errCrowded, 10 << 20: errCrowded} {
 		// No file system has this much, so it is the bound, and is short for such a write.
 		const vast = 1 << 60
 		s := openStore(t, Options{MaxDisk: vast})

@@ -86,7 +86,7 @@ func TestALossThatRetentionHasPassedIsMissedForAWeekAndWantedForGood(t *testing.
 		later := readFrom(t, s, 0, 11)[8]
 		s = reopen(t, s)
 		removeOldest(t, s)
-		time.Sleep(missedFor - time.Second)
+		time.Sleep(7*24*time.Hour - time.Second)
 		checkDamageCounts(t, s, 2, 0, 2)
 		time.Sleep(time.Second)
 		checkDamageCounts(t, s, 2, 0, 0)

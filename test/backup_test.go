@@ -197,10 +197,22 @@ func TestBackupOfAFullFileSystemSpendsTheBallastAndIsThenRefused(t *testing.T) {
 	dir := mount(t, image)
 	n := newNodeIn(t, filepath.Join(dir, "weir"))
 	n.weir("pub", "a", "before").succeeds()
-	fillUp(t, dir)
+	judge, filler := n.capMemoryUntil(60), fillUp(t, dir)
 	n.weir("backup", file).succeeds()
-	fillUp(t, dir)
-	n.weir("backup", file, "--force").fails(1, "a backup needs 10 MB free")
+	leaveFree := func(bytes int64) {
+		fillUp(t, dir)
+		info, err := os.Stat(filler)
+		check(t, err)
+		check(t, os.Truncate(filler, info.Size()-bytes))
+		command(t, "sync", "--file-system", dir).succeeds() // ext4 counts blocks as free once that is committed
+	}
+	leaveFree(10_000_000)
+	n.weir("backup", file, "--force").succeeds()
+	for _, free := range []int64{9_000_000, 0} {
+		leaveFree(free)
+		n.weir("backup", file, "--force").fails(1, "a backup needs 10 MB free")
+	}
+	judge()
 	for _, f := range n.doctor(t, "--quick").finds("sync", "failure", "no space").Findings {
 		equal(t, "the fix for "+f.Check+" is to free space", strings.Contains(f.Action, "free some space"), f.Level == client.FindingFailure)
 	}

@@ -60,12 +60,9 @@ func TestUnacknowledgedDeliveriesStopAtTheirShareOfState(t *testing.T) {
 		equal(t, "the answer is no refusal", publisher.verdict()&0x80, 0)
 	}
 	ids := series("s%d", sessions)
-	// The cap ends with the subtest, before the process does.
-	t.Run("stalling", func(t *testing.T) {
-		capped := *n
-		capped.t = t
-		capped.capMemory(60).stallOnRetainedValues(ids)
-	})
+	judge := n.capMemoryUntil(60)
+	n.stallOnRetainedValues(ids)
+	judge()
 	n.stop() // which stores every session's progress
 	used, err := disk.Usage(n.dir)
 	if check(t, err); used > diskBytes {

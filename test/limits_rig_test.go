@@ -19,10 +19,15 @@ import (
 
 // capMemory fails the test if the node's memory grows by more than so much before the test ends.
 func (n *node) capMemory(maxGrowthMB float64) *node {
+	n.capMemoryUntil(maxGrowthMB)
+	return n
+}
+
+// capMemoryUntil is capMemory for a test that ends the node, and calls judge first.
+func (n *node) capMemoryUntil(maxGrowthMB float64) (judge func()) {
 	needsLinux(n.t)
 	n.status() // it has started in full
-	testkit.CapMemory(n.t, n.Process.Pid, maxGrowthMB)
-	return n
+	return testkit.CapMemory(n.t, n.Process.Pid, maxGrowthMB)
 }
 
 // rawClient speaks MQTT 5 byte by byte, since a library would keep to the limits.

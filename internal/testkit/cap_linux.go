@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -20,14 +21,15 @@ const unusedHeapMB = 128
 // CapMemory fails the test if a process's memory grows by more than so much before the test ends. Samples can miss
 // a peak, or a large allocation that is never touched, so the kernel also refuses the process much more than that,
 // for the rest of its life. A benchmark reports the peak. The race detector lifts both bounds, and only Linux has them.
-func CapMemory(t testing.TB, pid int, maxGrowthMB float64) {
+// A test that ends the process calls judge first.
+func CapMemory(t testing.TB, pid int, maxGrowthMB float64) (judge func()) {
 	if HasRaceDetector() {
-		return
+		return func() {}
 	}
 	before, stop := MemoryOf(t, pid), PeakMemory(t, pid)
 	capMB := before.writable + 2*maxGrowthMB + unusedHeapMB
 	NoError(t, unix.Prlimit(pid, unix.RLIMIT_DATA, &unix.Rlimit{Cur: uint64(capMB * 1e6), Max: uint64(capMB * 1e6)}, nil))
-	t.Cleanup(func() {
+	judge = sync.OnceFunc(func() {
 		peak := stop()
 		grown := peak.Anonymous - before.Anonymous
 		t.Logf("memory grew by %.0f MB of the %.0f allowed, to %.0f MB; %.0f MB were mapped, under a cap of %.0f", grown, maxGrowthMB, peak.Anonymous, peak.writable, capMB)
@@ -39,6 +41,8 @@ func CapMemory(t testing.TB, pid int, maxGrowthMB float64) {
 			b.ReportMetric(peak.Anonymous, "MB")
 		}
 	})
+	t.Cleanup(judge)
+	return judge
 }
 
 // cappedVariable names the test that a process was started for.
