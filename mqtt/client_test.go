@@ -11,6 +11,7 @@ import (
 	"sync"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/eclipse/paho.golang/packets"
 )
@@ -158,6 +159,15 @@ func (c *client) expectNothing() {
 	if p := c.poll(); p != nil {
 		c.t.Fatalf("got %v, want nothing", p)
 	}
+}
+
+// expectAfter requires silence until the last millisecond of a wait, and then a packet.
+func expectAfter[P packets.Packet](c *client, wait time.Duration) P {
+	c.t.Helper()
+	time.Sleep(wait - time.Millisecond)
+	c.expectNothing()
+	time.Sleep(time.Millisecond)
+	return expect[P](c)
 }
 
 func (c *client) isClosed() bool {

@@ -1,11 +1,15 @@
 package mqtt
 
 import (
+	"crypto/tls"
+	"net"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/eclipse/paho.golang/packets"
+
+	"weir/internal/auth"
 )
 
 func TestConnackStatesTheLimits_MQTT_3_2_2_3(t *testing.T) {
@@ -123,18 +127,63 @@ func TestServerKeepAliveCapsTheClients_MQTT_3_2_2_21(t *testing.T) {
 	})
 }
 
-func TestConnectionThatNeverLogsInIsClosed(t *testing.T) {
+func TestConnectMustArriveWithin20Seconds(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
-		silent, trickling := r.dial(), r.dial()
+		silent, trickling, late := r.dial(), r.dial(), r.dial()
 		trickling.write([]byte{0x10, 0xff, 0x01})
-		for range connectTimeout / time.Second {
-			equal(t, "closed early", silent.isClosed(), false)
-			trickling.write([]byte{0})
+		for range 19 {
 			time.Sleep(time.Second)
+			trickling.write([]byte{0})
 		}
+		time.Sleep(time.Second - time.Millisecond)
+		equal(t, "closed early", silent.isClosed() || trickling.isClosed(), false)
+		equal(t, "at the last moment", late.ask("late").awaitConnack().connack.ReasonCode, 0)
+		time.Sleep(time.Millisecond)
 		silent.expectClosed()
 		trickling.expectClosed()
-		r.wantLog("no CONNECT arrived")
+		late.ping()
+		r.wantLog("no CONNECT arrived within 20s")
+	})
+}
+
+func TestTLSHandshakeIsPartOfTheTimeForConnect(t *testing.T) {
+	authority, err := auth.OpenAuthority(t.TempDir(), []string{"localhost"})
+	check(t, err)
+	scenario(t, func(t *testing.T, r *rig) {
+		dial := func() net.Conn {
+			ours, theirs := net.Pipe()
+			go r.ServeConn(authority.Server(theirs, 0), nil)
+			return ours
+		}
+		silent, secure := r.clientOn(dial()), tls.Client(dial(), &tls.Config{InsecureSkipVerify: true}) //nolint:gosec // the server is not what is tested
+		time.Sleep(15 * time.Second)
+		slow := r.clientOn(secure)
+		check(t, secure.HandshakeContext(t.Context()))
+		time.Sleep(5*time.Second - time.Millisecond)
+		equal(t, "closed early", silent.isClosed() || slow.isClosed(), false)
+		time.Sleep(time.Millisecond)
+		silent.expectClosed()
+		slow.expectClosed()
+	})
+}
+
+func TestComplaintsAreLimitedToTenASecondAfterTheFirst200(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		loggedAfter := func(wait time.Duration, strays int) int {
+			time.Sleep(wait)
+			for range strays {
+				c := r.dial()
+				c.write([]byte("GET /"))
+				c.expectClosed()
+			}
+			r.logged.Lock()
+			defer r.logged.Unlock()
+			return strings.Count(r.logged.String(), "refused a connection")
+		}
+		equal(t, "at once", loggedAfter(0, 250), 200)
+		equal(t, "just within a second", loggedAfter(time.Second-time.Millisecond, 50), 209)
+		equal(t, "just after it", loggedAfter(2*time.Millisecond, 50), 210)
+		r.wantLog("warnings_skipped=50")
 	})
 }
 

@@ -62,7 +62,7 @@ func TestRefusalsOfExtend(t *testing.T) {
 		}
 		equal(t, "before joining", code(jobs+"/extend", ""), 0x87)
 		c.subscribe(jobs, 1)
-		for _, payload := range []string{"soon", "90", "0s", "-1s", "8d", "\xff\x00", strings.Repeat("1s", 1000)} {
+		for _, payload := range []string{"soon", "90", "0s", "-1s", "7d1ms", "36500d", "\xff\x00", strings.Repeat("1s", 1000)} {
 			equal(t, payload, code(jobs+"/extend", payload), 0x99)
 		}
 		for _, name := range []string{jobs, jobs + "/other", "$group/extend", "$group/other/extend"} {

@@ -281,10 +281,9 @@ func TestARemovedGroupEndsItsConnectionsAndAResumedSessionWaitsForIt(t *testing.
 		c.expectDisconnect(0x98)
 		c = r.connect("c", persistent)
 		r.wantLog(`cannot join \"jobs\"`)
-		time.Sleep(3 * rejoinInterval)
+		time.Sleep(10*time.Second + time.Millisecond) // just after its third try
 		r.queue("jobs", group.Settings{})
-		time.Sleep(rejoinInterval)
-		c.receives("a")
+		equal(t, "event", string(expectAfter[*packets.Publish](c, 5*time.Second-time.Millisecond).Payload), "a")
 	})
 }
 

@@ -147,6 +147,52 @@ func TestBacklogIsKeptOnlyWhileItsReaderKeepsUp(t *testing.T) {
 	}
 }
 
+func TestBacklogOfAStalledReaderIsKeptForFiveSeconds(t *testing.T) {
+	for _, filter := range []string{"a", "$share/g/a"} {
+		t.Run(filter, func(t *testing.T) {
+			scenario(t, func(_ *testing.T, r *rig) {
+				r.connect("sub", receiveMax(1)).subscribe(filter, 1)
+				time.Sleep(time.Second - time.Millisecond) // so that it is seen at once to be behind
+				r.publish("a", "1", "2")
+				time.Sleep(4 * time.Second) // and each look takes another
+				r.wantClaimed("after 5 s", 2)
+				r.wantClaimed("after 6 s", 0)
+			})
+		})
+	}
+}
+
+// at returns the instant so many seconds after the store's clock began.
+func at(seconds int) store.Instant { return store.Instant(0).Add(time.Duration(seconds) * time.Second) }
+
+func TestPaceMustClearTheBacklogInFiveMinutes(t *testing.T) {
+	for waiting, slow := range map[uint64]bool{3000: false, 3001: true, 3_000_000: true} {
+		var p pace
+		for second := range 60 {
+			p.done += 10
+			p.judge(at(second), waiting)
+		}
+		equal(t, fmt.Sprint("slow at 10 a second with ", waiting, " to go"), p.slow.Load(), slow)
+	}
+}
+
+func TestPaceIsThatOfTheLast7To14Seconds(t *testing.T) {
+	var remembered []int
+	for busy := 30; busy < 60; busy++ {
+		var p pace
+		for second := 0; second <= busy || !p.slow.Load(); second++ {
+			if second == busy {
+				p.done += 999
+			}
+			p.judge(at(second), 1000)
+		}
+		remembered = append(remembered, int(p.last.at.Sub(at(busy))/time.Second))
+	}
+	equal(t, "the shortest", slices.Min(remembered), 7)
+	// The work may have been done as much as a second before it was counted.
+	equal(t, "the longest", slices.Max(remembered)+1, 14)
+}
+
 func TestBurstLargerThanTheDiskWaitsForAHealthySubscriber(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		const total = 200
@@ -188,7 +234,7 @@ func TestCountOfDroppedEventsSurvives(t *testing.T) {
 		for want := range uint64(2) {
 			r.store.SetGate(store.GateShut)
 			r.connect("pub").publish("a", "dropped", 0)
-			time.Sleep(2 * time.Second)
+			time.Sleep(time.Second)
 			end()
 			equal(t, "dropped", r.Stats().DroppedFull, want+1)
 		}

@@ -10,6 +10,8 @@ import (
 
 	"github.com/eclipse/paho.golang/packets"
 
+	"weir/store"
+
 	"weir/internal/topic"
 )
 
@@ -258,14 +260,29 @@ func TestClientThatIsNotBeingReadIsNotTimedOut(t *testing.T) {
 		for range 2 {
 			c.write(c.encodePublish(&packets.Publish{Topic: "a", QoS: 1, Payload: make([]byte, 300_000)}))
 		}
-		time.Sleep(time.Minute + time.Second)
-		for range time.Minute / probeInterval {
-			expect[*packets.Pingresp](c)
+		for range 12 {
+			expectAfter[*packets.Pingresp](c, 5*time.Second)
 		}
 		release()
 		expect[*packets.Puback](c)
 		expect[*packets.Puback](c)
 		time.Sleep(30 * time.Second)
 		c.expectClosed()
+	})
+}
+
+func TestHeldClientGetsAPingrespEveryFiveSecondsOrHalfItsKeepAlive(t *testing.T) {
+	scenario(t, func(_ *testing.T, r *rig) {
+		r.store.SetGate(store.GateShut)
+		for seconds, every := range map[uint16]time.Duration{0: 5 * time.Second, 8: 4 * time.Second, 11: 5 * time.Second, 3600: 5 * time.Second} {
+			c := r.dial()
+			c.old = true
+			c.write(raw(0x10, field("MQTT"), []byte{4, 2}, u16(seconds), field("")))
+			expect[*packets.Connack](c)
+			c.pour(&packets.Publish{Topic: "a", QoS: 1, Payload: make([]byte, 300_000)}, 2)
+			for range 4 {
+				expectAfter[*packets.Pingresp](c, every)
+			}
+		}
 	})
 }

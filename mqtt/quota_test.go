@@ -137,16 +137,24 @@ func TestARepeatThatIsParkedIsNotTakenForANewEvent(t *testing.T) {
 
 func TestAClientThatIsHeldUnreadOutlivesItsKeepAlive(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
-		c := r.connect("c", r.limited("router", registry.Quota{Rate: 1}), keepAlive(10))
+		c := r.connect("c", r.limited("router", registry.Quota{Rate: 1}), keepAlive(30))
 		c.pour(&packets.Publish{Topic: "a", Payload: make([]byte, maxStretchedBytes/maxParked)}, 2*maxParked)
-		time.Sleep(time.Millisecond)
-		for range 12 {
-			time.Sleep(probeInterval)
-			expect[*packets.Pingresp](c)
+		expectAfter[*packets.Pingresp](c, 15*time.Second) // half the keep-alive
+		for range 9 {
+			expectAfter[*packets.Pingresp](c, 5*time.Second)
 		}
 		c.expectNothing()
 		r.setQuota("router", registry.Quota{})
 		equal(t, "events once the quota is lifted", r.acceptedAfter(time.Second, "default"), 2*maxParked)
+	})
+}
+
+func TestAClientWithNoKeepAliveGetsNoPingrespUnderARateQuota(t *testing.T) {
+	scenario(t, func(_ *testing.T, r *rig) {
+		c := r.connect("c", r.limited("router", registry.Quota{Rate: 1}))
+		c.pour(&packets.Publish{Topic: "a"}, 2*maxParked)
+		time.Sleep(time.Minute)
+		c.expectNothing()
 	})
 }
 

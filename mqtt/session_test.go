@@ -32,11 +32,14 @@ func TestSessionKeepsItsSubscriptionsAndBacklog_MQTT_3_1_2_23(t *testing.T) {
 	})
 }
 
-func TestCrashRepeatsNothingThatWasAcknowledgedASecondBefore(t *testing.T) {
-	scenario(t, func(_ *testing.T, r *rig) {
+func TestCrashRepeatsOnlyTheLastSecondsDeliveries(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
 		sub := r.connect("sub", persistent).subscribe("a", 1)
 		r.publish("a", "1", "2")
 		sub.receives("1", "2")
+		time.Sleep(time.Second - time.Millisecond)
+		r.crash()
+		equal(t, "DUP", r.connect("sub", persistent).receives("1", "2")[0].Duplicate, false)
 		time.Sleep(time.Second)
 		r.publish("a", "3")
 		r.crash()

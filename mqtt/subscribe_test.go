@@ -219,13 +219,12 @@ func TestSysValuesArriveAtOnceAndThenAsTheyChange(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		watcher := r.connect("watcher").subscribe("$SYS/broker/clients/connected", 1)
 		equal(t, "retain flag", watcher.receives("1")[0].Retain, true)
-		time.Sleep(sysInterval)
+		time.Sleep(20 * time.Second)
 		watcher.receives()
 		all := r.connect("other").subscribe("$SYS/#", 0).drain()
-		time.Sleep(sysInterval)
-		watcher.receives("2")
+		equal(t, "the change", string(expectAfter[*packets.Publish](watcher, 10*time.Second).Payload), "2")
 		if !slices.ContainsFunc(all, func(p *packets.Publish) bool {
-			return p.Topic == "$SYS/broker/uptime" && strings.HasPrefix(string(p.Payload), "10 seconds")
+			return p.Topic == "$SYS/broker/uptime" && strings.HasPrefix(string(p.Payload), "20 seconds")
 		}) {
 			t.Fatalf("no uptime among %v", all)
 		}
