@@ -43,6 +43,8 @@ type conn struct {
 	publisher *stream.Publisher
 	log       *fetch.Reader
 
+	// idle starts afresh as a request begins and once it is answered.
+	idle            *time.Timer
 	unansweredParts atomic.Int64
 }
 
@@ -70,6 +72,8 @@ func (c *conn) serve() {
 		c.cancel(err)
 		return
 	}
+	c.idle = time.AfterFunc(idleTimeout, func() { c.stop(errIdle) })
+	defer c.idle.Stop()
 	tasks := make(chan task, maxUnanswered)
 	var answering sync.WaitGroup
 	answering.Go(func() { c.answer(tasks) })
@@ -133,6 +137,7 @@ func (c *conn) read(tasks chan<- task) error {
 			return err
 		}
 		inHand.Wait()
+		c.idle.Reset(idleTimeout)
 		in, err := c.receive(size, key)
 		if err != nil {
 			return err
@@ -150,13 +155,11 @@ func (c *conn) read(tasks chan<- task) error {
 
 // answer runs every task, even once the connection has failed, since each has something to release.
 func (c *conn) answer(tasks <-chan task) {
-	idle := time.AfterFunc(idleTimeout, func() { c.stop(errIdle) })
-	defer idle.Stop()
 	for next := range tasks {
-		idle.Stop()
+		c.idle.Stop()
 		if err := next(); err != nil {
 			c.stop(err)
 		}
-		idle.Reset(idleTimeout)
+		c.idle.Reset(idleTimeout)
 	}
 }
