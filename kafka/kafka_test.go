@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"weir/internal/auth"
@@ -30,7 +31,7 @@ func newServer(t testing.TB) *Server {
 	o := Options{Log: slog.New(slog.DiscardHandler), MaxRecordBytes: 1 << 20}
 	key, err := registry.LoadKey(t.TempDir())
 	check(t, err)
-	o.Store, err = store.Open(store.Options{Dir: t.TempDir(), Node: key.ID, MaxDisk: 4 * store.MinDisk, Log: o.Log})
+	o.Store, err = store.Open(store.Options{Dir: t.TempDir(), Node: key.ID, MaxDisk: 4 * store.MinDisk, MaxAge: 24 * time.Hour, Log: o.Log})
 	check(t, err)
 	o.Registry, err = registry.Open(o.Store, key, "here")
 	check(t, err)
@@ -138,14 +139,18 @@ func TestStrangerIsAnsweredNothingButVersionsAndMechanisms(t *testing.T) {
 func (s *Server) dial(t *testing.T) net.Conn {
 	ours, theirs := net.Pipe()
 	check(t, ours.SetDeadline(time.Now().Add(maxWait/2)))
-	c := newConn(s, &Listener{Guest: s.opts.Directory.Anonymous()}, theirs)
+	s.take(&Listener{Guest: s.opts.Directory.Anonymous()}, theirs)
+	t.Cleanup(func() { check(t, ours.Close()) })
+	return ours
+}
+
+func (s *Server) take(l *Listener, raw net.Conn) {
+	c := newConn(s, l, raw)
 	s.door.enter(c, "127.0.0.1:1")
 	go func() {
 		defer s.door.leave(c)
 		c.serve()
 	}()
-	t.Cleanup(func() { check(t, ours.Close()) })
-	return ours
 }
 
 func TestHugeRequestThatArrivesSlowlyHoldsUpNoOrdinaryOne(t *testing.T) {
@@ -161,8 +166,7 @@ func TestHugeRequestThatArrivesSlowlyHoldsUpNoOrdinaryOne(t *testing.T) {
 
 func TestProducerIsNotReadWhileManyPartitionsAreUnanswered(t *testing.T) {
 	s := newServer(t)
-	// The samples begin with Produce, by version.
-	client, narrow, wide := s.dial(t), samples()[8], samples()[8].(*kmsg.ProduceRequest)
+	client, narrow, wide := s.dial(t), produce(0), produce(0)
 	wide.Topics = append(wide.Topics, kmsg.ProduceRequestTopic{Topic: "absent", Partitions: make([]kmsg.ProduceRequestTopicPartition, maxUnansweredParts)})
 	for _, r := range []kmsg.Request{wide, narrow} {
 		_, err := client.Write(encode(r))
@@ -186,6 +190,16 @@ func TestFetchKeepsNothingForTopicsWithoutPartitions(t *testing.T) {
 	check(t, response.ReadFrom(s.converse(t.Context(), encode(request), s.opts.Directory.Anonymous())[8:]))
 	if len(response.Topics) > 0 {
 		t.Fatalf("the response has %d topics", len(response.Topics))
+	}
+}
+
+func TestTopicTakesARetentionUpToTheNodes(t *testing.T) {
+	s := newServer(t)
+	for millis, want := range map[string]error{"86400000": nil, "86400001": kerr.InvalidConfig, "9223372036854775807": kerr.InvalidConfig, "-1": kerr.InvalidConfig} {
+		topic := kmsg.CreateTopicsRequestTopic{Topic: "t" + millis, NumPartitions: 1, ReplicationFactor: 1, Configs: []kmsg.CreateTopicsRequestTopicConfig{{Name: "retention.ms", Value: &millis}}}
+		var response kmsg.CreateTopicsResponse
+		check(t, response.ReadFrom(s.converse(t.Context(), encode(&kmsg.CreateTopicsRequest{Topics: []kmsg.CreateTopicsRequestTopic{topic}}), s.opts.Directory.Anonymous())[8:]))
+		testkit.Equal(t, millis, kerr.ErrorForCode(response.Topics[0].ErrorCode), want)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -23,6 +24,8 @@ var (
 	billing  = Name{registry.DefaultTenant, "billing"}
 	outsider = membership.Caller{Generation: -1}
 )
+
+const week = 7 * 24 * time.Hour
 
 var check = testkit.NoError
 
@@ -98,15 +101,50 @@ func TestOffsetsExpireOnlyOnceNoMemberWantsTheirStream(t *testing.T) {
 		Kind: "consumer", SessionTimeout: time.Hour / 2, RebalanceTimeout: time.Hour,
 		Protocols: []membership.Protocol{{Name: "range", Metadata: []byte("\x00\x00\x00\x00\x00\x01\x00\x06events")}},
 	})
-	g, later := r.get(billing), r.opts.Store.Now().Add(2*Lifetime)
-	check(t, errors.Join(joined.Err, g.tend(later), r.Leave(billing, joined.Member, ""), g.tend(later.Add(Lifetime-time.Hour))))
+	g, later := r.get(billing), r.opts.Store.Now().Add(2*week)
+	// A member renews an offset only once a minute, so the week begins with the second of these.
+	check(t, errors.Join(joined.Err, g.tend(later.Add(-time.Minute)), g.tend(later), g.tend(later.Add(time.Minute-time.Millisecond))))
+	check(t, errors.Join(r.Leave(billing, joined.Member, ""), g.tend(later.Add(week-time.Millisecond))))
 	if len(r.Offsets(billing)) != 1 {
 		t.Fatal("the offset has gone too soon")
 	}
-	check(t, g.tend(later.Add(Lifetime)))
+	check(t, g.tend(later.Add(week)))
 	if r.get(billing) != nil || len(maps.Collect(r.opts.Store.State(offsetTable))) > 0 || r.offsets.used.Load()+r.members.used.Load() != 0 {
 		t.Fatal("something is left of the group")
 	}
+}
+
+func TestOffsetLastsAWeekFromItsLastCommit(t *testing.T) {
+	r := newRig(t)
+	check(t, r.commit(billing, 0, Offset{}))
+	g, now := r.get(billing), r.opts.Store.Now
+	first := now()
+	testkit.Eventually(t, time.Minute, "the clock moves", func() bool { return now() > first })
+	check(t, errors.Join(r.commit(billing, 0, Offset{}), g.tend(first.Add(week))))
+	testkit.Equal(t, "offsets a week after the first", len(r.Offsets(billing)), 1)
+	check(t, g.tend(now().Add(week)))
+	testkit.Equal(t, "offsets a week after the last", len(r.Offsets(billing)), 0)
+}
+
+func TestGroupIsStalledAfterAMinuteWithEventsAndNoNewOffset(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		stalledAfter := func(wait time.Duration) bool {
+			check(t, r.get(billing).survey())
+			time.Sleep(wait)
+			s, _ := r.Status(billing)
+			return s.Stalled
+		}
+		check(t, r.commit(billing, 0, Offset{}))
+		testkit.Equal(t, "with no events", stalledAfter(2*time.Minute), false)
+		r.write(0, 0)
+		testkit.Equal(t, "a minute after the events", stalledAfter(time.Minute), false)
+		testkit.Equal(t, "just over a minute", stalledAfter(time.Millisecond), true)
+		check(t, r.commit(billing, 0, Offset{Next: 1}))
+		testkit.Equal(t, "a minute after a new offset", stalledAfter(time.Minute), false)
+		check(t, r.commit(billing, 0, Offset{Next: 1}))
+		testkit.Equal(t, "after the same one again", stalledAfter(time.Millisecond), true)
+	})
 }
 
 func TestOffsetsStopGrowingAtTheirShareOfTheStateButStillMove(t *testing.T) {

@@ -188,7 +188,7 @@ func TestRebalanceTimeoutIsCutToAnHour(t *testing.T) {
 	if testkit.RanCapped(t, 30) {
 		return
 	}
-	for asked, want := range map[time.Duration]time.Duration{59 * time.Minute: 59 * time.Minute, 500 * time.Hour: time.Hour} {
+	for asked, want := range map[time.Duration]time.Duration{time.Hour - time.Second: time.Hour - time.Second, time.Hour + time.Second: time.Hour, 500 * time.Hour: time.Hour} {
 		p := newPlay(t)
 		stuck, began := p.settled("")[0], p.now
 		newcomer := p.Join(p.now, JoinRequest{Kind: consumerKind, SessionTimeout: session, RebalanceTimeout: asked, Protocols: []Protocol{{Name: "range"}}})
@@ -199,5 +199,27 @@ func TestRebalanceTimeoutIsCutToAnHour(t *testing.T) {
 		if waited := p.now.Sub(began); waited != want {
 			t.Errorf("a member that asked for %v waited %v", asked, waited)
 		}
+	}
+}
+
+func TestSessionTimeoutIsFromASecondTo30Minutes(t *testing.T) {
+	join := func(p *play, timeout time.Duration) Joined {
+		answer := p.Join(p.now, JoinRequest{Kind: consumerKind, SessionTimeout: timeout, Protocols: []Protocol{{Name: "range"}}})
+		p.pass(initialDelay)
+		return answered(t, answer)
+	}
+	for _, timeout := range []time.Duration{-time.Second, 0, time.Second - time.Millisecond, 30*time.Minute + time.Millisecond, 500 * time.Hour} {
+		p := newPlay(t)
+		p.expect(join(p, timeout).Err, kerr.InvalidSessionTimeout)
+	}
+	for _, timeout := range []time.Duration{time.Second, 30 * time.Minute} {
+		p := newPlay(t)
+		j := join(p, timeout)
+		p.expect(j.Err, nil)
+		p.expect(answered(t, p.Sync(p.now, Caller{Member: j.Member, Generation: j.Generation}, nil)).Err, nil)
+		p.pass(timeout - time.Millisecond)
+		testkit.Equal(t, "gone early", p.Deserted(), false)
+		p.pass(time.Millisecond)
+		testkit.Equal(t, "gone", p.Deserted(), true)
 	}
 }

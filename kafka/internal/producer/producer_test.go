@@ -6,6 +6,8 @@ import (
 	"maps"
 	"math"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -70,4 +72,24 @@ func TestDeviceWithManyProducersPushesOutItsOwnAndAllExpire(t *testing.T) {
 	if left := maps.Collect(table.store.State(stateTable)); len(left) > 0 {
 		t.Fatalf("%d are still on disk", len(left))
 	}
+}
+
+func TestProducerIsRememberedFor24Hours(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for idle, forgotten := range map[time.Duration]bool{24*time.Hour - time.Millisecond: false, 24 * time.Hour: true} {
+			table, c := newTable(t), Claim{Count: 1}
+			_, err := table.offer(Key{}, c, nil)
+			check(t, errors.Join(err, table.store.Apply()))
+			end := table.store.Now().Add(idle)
+			time.Sleep(time.Minute)
+			restarted, err := Open(table.store)
+			check(t, err)
+			for _, table := range []*Table{table, restarted} {
+				table.Expire(end)
+				fresh, err := table.offer(Key{}, c, nil)
+				check(t, err)
+				testkit.Equal(t, "a resend is stored again after "+idle.String(), fresh, forgotten)
+			}
+		}
+	})
 }
