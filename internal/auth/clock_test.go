@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"crypto/x509"
 	"testing"
 	"time"
 
@@ -113,6 +114,21 @@ func TestNodeThatRestartsIn1970GoesOnServing(t *testing.T) {
 		r.setClock(time.Now().Add(200 * 365 * day))
 		r.accepts(lasting)
 		wantEnd(t, forGood, nil)
+	})
+}
+
+func TestClockCountsAsSetFrom2025(t *testing.T) {
+	inBubble(t, func(t *testing.T, r *rig) {
+		root, first := r.addIssuer(""), time.Date(2025, time.January, 1, 0, 0, 0, 0, time.UTC)
+		r.add("r1", fromFactory)
+		notYetValid := chain(sign(t, root, "r1", x509.Certificate{}))
+		r.setClock(first.Add(-time.Millisecond))
+		r.accepts(notYetValid)
+		_, _, err := r.SignToken(nameOf("r1"), time.Hour)
+		wantError(t, err, registry.ErrInvalid)
+		pass(time.Millisecond)
+		r.refuses(notYetValid, ErrExpired)
+		r.accepts(r.token("r1", time.Hour))
 	})
 }
 

@@ -64,7 +64,7 @@ func TestCodeIsSpentOnceAndItsKeyCanAskAgain(t *testing.T) {
 func TestOnlyAFreshCodeEnrols(t *testing.T) {
 	inBubble(t, func(t *testing.T, r *rig) {
 		code, secret := r.add("r1", Proof{Kind: ProofCode}).Code, r.add("r2", Proof{}).Password
-		pass(defaultCodeLife)
+		pass(7 * day)
 		for want, claims := range map[error][]Claim{
 			ErrExpired: {password("r1", code)}, ErrWrongPassword: {password("r2", secret), password("r2", code), password("r1", "")},
 			ErrUnknownDevice: {password("r3", code)}, ErrNoCredential: {password("", code)},
@@ -75,6 +75,22 @@ func TestOnlyAFreshCodeEnrols(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestCodeLastsSevenDaysOrAsAskedAndItsCertificateForEver(t *testing.T) {
+	for asked, life := range map[time.Duration]time.Duration{0: 7 * day, time.Hour: time.Hour, 30 * day: 30 * day} {
+		inBubble(t, func(t *testing.T, r *rig) {
+			proof := Proof{Kind: ProofCode, ValidFor: asked}
+			prompt, late := password("r1", r.add("r1", proof).Code), password("r2", r.add("r2", proof).Code)
+			pass(life - time.Millisecond)
+			enrolled := r.enrolled(prompt)
+			pass(time.Millisecond)
+			_, err := r.Enrol(late, request(t, newKey(t)))
+			wantError(t, err, ErrExpired)
+			pass(150 * year)
+			r.accepts(enrolled)
+		})
+	}
 }
 
 func TestOfflineSiteWithNoClockEnrolsWhileTheHubChangesRights(t *testing.T) {

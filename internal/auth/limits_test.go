@@ -3,7 +3,9 @@ package auth
 import (
 	"crypto/x509"
 	"encoding/pem"
+	"errors"
 	"fmt"
+	"math"
 	"runtime"
 	"slices"
 	"strings"
@@ -67,6 +69,37 @@ func TestIssuerIsTakenUpToItsSize(t *testing.T) {
 	}
 	must(t, add("largest", limitBytes))
 	wantError(t, add("larger", 100*limitBytes), registry.ErrInvalid)
+}
+
+func TestValidityAndOverlapAreTakenUpTo100Years(t *testing.T) {
+	ctx, name := t.Context(), nameOf("r1")
+	for what, try := range map[string]func(*rig, time.Duration) error{
+		"a new device": func(r *rig, d time.Duration) error {
+			_, err := r.AddDevices(ctx, nil, fleet(1, Proof{ValidFor: d}))
+			return err
+		},
+		"a certificate": func(r *rig, d time.Duration) error {
+			_, err := r.AddCredential(ctx, name, Proof{Kind: ProofCertificate, ValidFor: d})
+			return err
+		},
+		"an overlap": func(r *rig, d time.Duration) error {
+			_, err := r.Rotate(ctx, name, Proof{}, d)
+			return err
+		},
+		"a token": func(r *rig, d time.Duration) error {
+			_, _, err := r.SignToken(name, d)
+			return err
+		},
+	} {
+		r := newRig(t, "hub")
+		r.add("r1", Proof{})
+		for _, over := range []time.Duration{100*year + time.Millisecond, math.MaxInt64} {
+			if err := try(r, over); !errors.Is(err, registry.ErrInvalid) || !strings.Contains(err.Error(), "100 years") {
+				t.Errorf("%s of %v: got %v", what, over, err)
+			}
+		}
+		must(t, try(r, 100*year))
+	}
 }
 
 // BenchmarkLimits fails as a test would. It reports the memory of the remembered passwords, whose hashes it only counts.

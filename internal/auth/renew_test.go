@@ -13,6 +13,9 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
+
+	"weir/internal/testkit"
 )
 
 // served returns the chain that a client is shown.
@@ -121,6 +124,39 @@ func TestOwnCertificateReloadsAndABadPairKeepsTheOldOne(t *testing.T) {
 		if wantRenewed(t, a, true); !bytes.Equal(a.PEM(), middle.pem()) || log.count("append the root") != 1 {
 			t.Errorf("with no root, the log has\n%s", &log.text)
 		}
+	})
+}
+
+func TestNewHostsAndNewFilesAreNoticedEveryTwoSeconds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, log, file := openAuthority(t, keysDir(t)), new(journal).logger(), filepath.Join(t.TempDir(), "both.pem")
+		var host atomic.Value
+		a.localHosts = func() ([]string, error) { return []string{host.Load().(string)}, nil }
+		noticed := func(change func(name string)) {
+			t.Helper()
+			for _, name := range words("b c") {
+				change(name)
+				pass(2*time.Second - time.Millisecond)
+				testkit.Equal(t, "renewed early", isReady(a.Renewed()), false)
+				pass(time.Millisecond)
+				testkit.Equal(t, "renewed", isReady(a.Renewed()), true)
+			}
+		}
+		host.Store("a")
+		stop := a.FollowHosts(log)
+		defer stop()
+		noticed(func(name string) { host.Store(name) })
+
+		write := func(name string) {
+			own := sign(t, nil, name, x509.Certificate{DNSNames: []string{name}})
+			must(t, os.WriteFile(file, slices.Concat(own.keyPEM(t), own.pem()), 0o600))
+		}
+		write("a")
+		stop, err := a.UseCertificate(file, file, log)
+		must(t, err)
+		defer stop()
+		<-a.Renewed()
+		noticed(write)
 	})
 }
 

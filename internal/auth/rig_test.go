@@ -27,7 +27,10 @@ import (
 	"weir/store"
 )
 
-const day = 24 * time.Hour
+const (
+	day  = 24 * time.Hour
+	year = 365 * day
+)
 
 // memory stands in for the store, which cannot run under synctest's clock.
 type memory struct {

@@ -111,3 +111,21 @@ func TestDeviceSignsItsOwnTokens(t *testing.T) {
 	_, err = r.AddCredential(t.Context(), nameOf("ES256"), Proof{Kind: ProofTokenKey, PublicKey: private})
 	wantError(t, err, registry.ErrInvalid)
 }
+
+func TestTokenMayBeginFiveMinutesAhead(t *testing.T) {
+	inBubble(t, func(t *testing.T, r *rig) {
+		key := newKey(t)
+		public, err := x509.MarshalPKIXPublicKey(key.Public())
+		must(t, err)
+		r.add("r1", Proof{Kind: ProofTokenKey, PublicKey: public})
+		beginning := func(ahead time.Duration) Claim {
+			claims := jwt.MapClaims{"sub": "r1", "aud": "hub", "device_id": r.device("r1").ID, "nbf": time.Now().Add(ahead).Unix(), "exp": time.Now().Add(2 * year).Unix()}
+			text, err := jwt.NewWithClaims(jwt.SigningMethodES256, claims).SignedString(key)
+			must(t, err)
+			return password("r1", text)
+		}
+		r.accepts(beginning(5 * time.Minute))
+		r.refuses(beginning(5*time.Minute+time.Second), ErrWrongPassword)
+		r.refuses(beginning(year), ErrWrongPassword)
+	})
+}

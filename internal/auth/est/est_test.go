@@ -246,40 +246,87 @@ func (r *rig) overPipes(t *testing.T, test func(t *testing.T, dial func() net.Co
 	})
 }
 
-func TestBodyThatNeverComesEndsTheConnection(t *testing.T) {
+func TestBodyThatNeverComesEndsTheConnectionAfter30Seconds(t *testing.T) {
 	newRig(t).overPipes(t, func(t *testing.T, dial func() net.Conn) {
 		for _, start := range []string{"POST " + root + "simpleenroll", "POST " + root + "simplereenroll", "GET " + root + "cacerts", "POST /"} {
-			conn := dial()
-			must(t, conn.SetDeadline(time.Now().Add(requestTimeout+time.Second)))
+			conn, began := dial(), time.Now()
+			must(t, conn.SetDeadline(began.Add(31*time.Second)))
 			_, err := io.WriteString(conn, start+" HTTP/1.1\r\nHost: hub\r\nContent-Length: 100\r\n\r\n")
 			must(t, err)
-			if _, err := io.ReadAll(conn); err != nil {
-				t.Errorf("%s: %v", start, err)
+			if _, err := io.ReadAll(conn); err != nil || time.Since(began) != 30*time.Second {
+				t.Errorf("%s: %v after %v", start, err, time.Since(began))
 			}
 		}
 	})
 }
 
-func TestFailuresFromOneAddressAreSlowedDown(t *testing.T) {
+// wantsOver sends a call's head, and after a pause its body.
+func (r *rig) wantsOver(t *testing.T, conn net.Conn, status int, c call, pause time.Duration) {
+	t.Helper()
+	var whole bytes.Buffer
+	must(t, r.prepare(c).Write(&whole))
+	go func() {
+		// The answer shows whether these were read.
+		_, _ = conn.Write(whole.Next(whole.Len() - len(c.body)))
+		time.Sleep(pause)
+		_, _ = conn.Write(whole.Bytes())
+	}()
+	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+	must(t, err)
+	if must(t, response.Body.Close()); response.StatusCode != status {
+		t.Fatalf("got %s, want %d", response.Status, status)
+	}
+}
+
+func TestRequestMustArriveWithin30Seconds(t *testing.T) {
+	r := newRig(t)
+	enrol := call{operation: "simpleenroll", body: r.request("r1", p256), user: "r1", code: r.add("", "r1")}
+	r.overPipes(t, func(t *testing.T, dial func() net.Conn) {
+		defer time.Sleep(time.Minute) // for the late body
+		r.wantsOver(t, dial(), http.StatusOK, enrol, 30*time.Second-time.Millisecond)
+		r.wantsOver(t, dial(), http.StatusBadRequest, enrol, 30*time.Second+time.Millisecond)
+	})
+}
+
+func TestFailuresFromOneAddressAreSlowedToOneASecond(t *testing.T) {
 	r := newRig(t)
 	code, csr := r.add("", "r1"), r.request("r1", p256)
 	r.overPipes(t, func(t *testing.T, dial func() net.Conn) {
 		wants := func(status int, code string) {
 			t.Helper()
-			conn := dial()
-			must(t, r.prepare(call{operation: "simpleenroll", body: csr, user: "r1", code: code}).Write(conn))
-			response, err := http.ReadResponse(bufio.NewReader(conn), nil)
-			must(t, err)
-			if must(t, response.Body.Close()); response.StatusCode != status {
-				t.Fatalf("got %s, want %d", response.Status, status)
-			}
+			r.wantsOver(t, dial(), status, call{operation: "simpleenroll", body: csr, user: "r1", code: code}, 0)
 		}
-		for range failureBurst {
+		for range 30 {
 			wants(http.StatusUnauthorized, "guess")
 		}
+		time.Sleep(time.Second - time.Millisecond)
 		wants(http.StatusTooManyRequests, code)
-		time.Sleep(failureInterval)
+		time.Sleep(2 * time.Millisecond)
+		wants(http.StatusUnauthorized, "guess")
+		wants(http.StatusTooManyRequests, code)
+		time.Sleep(time.Second)
 		wants(http.StatusOK, code)
+	})
+}
+
+func TestRenewalsOfOneDeviceAreSlowedToOneAnHour(t *testing.T) {
+	r := newRig(t)
+	enrolled := r.wants(http.StatusOK, call{operation: "simpleenroll", body: r.request("r1", p256), user: "r1", code: r.add("", "r1")})
+	state, plain := &tls.ConnectionState{PeerCertificates: r.certificates("r1", enrolled.body)}, r.handler
+	r.handler = http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		request.TLS = state
+		plain.ServeHTTP(w, request)
+	})
+	renew := call{operation: "simplereenroll", body: r.request("next", p256)}
+	r.overPipes(t, func(t *testing.T, dial func() net.Conn) {
+		for range 10 {
+			r.wantsOver(t, dial(), http.StatusOK, renew, 0)
+		}
+		time.Sleep(time.Hour - time.Millisecond)
+		r.wantsOver(t, dial(), http.StatusTooManyRequests, renew, 0)
+		time.Sleep(2 * time.Millisecond)
+		r.wantsOver(t, dial(), http.StatusOK, renew, 0)
+		r.wantsOver(t, dial(), http.StatusTooManyRequests, renew, 0)
 	})
 }
 
