@@ -116,9 +116,7 @@ func (r revision) apply(most int) []Change {
 func (r revision) dropRefuted() []Change {
 	refuted := map[Lane][]Range{}
 	changes := r.lost.revise(func(lane Lane, losses []loss) (rest []loss) {
-		var end Seq
-		for _, l := range losses {
-			l.First, end = max(l.First, end), max(l.End, end)
+		for _, l := range setApart(losses) {
 			var left []Range
 			if c := r.lanes[lane]; c != nil {
 				left = c.unrefuted(l.Range)

@@ -53,9 +53,7 @@ func (c *census) judge(unfreed Seq, damageEnd Pos) {
 	}
 	proved = loss{before: damageEnd}.appendParts(proved, withoutAll(certain, merged(rangesOf(proved))))
 	sortLosses(proved)
-	var end Seq
-	for _, l := range proved {
-		l.First, end = max(l.First, end), max(l.End, end)
+	for _, l := range setApart(proved) {
 		c.news = l.appendParts(c.news, without(l.Range, c.wanted))
 	}
 }

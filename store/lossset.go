@@ -40,6 +40,15 @@ func sortLosses(losses []loss) {
 	slices.SortFunc(losses, func(a, b loss) int { return cmp.Or(cmp.Compare(a.First, b.First), cmp.Compare(a.before, b.before)) })
 }
 
+// setApart trims sorted losses in place, so that what several have stays with the first. Some may become empty.
+func setApart(losses []loss) []loss {
+	var end Seq
+	for i, l := range losses {
+		losses[i].First, end = max(l.First, end), max(l.End, end)
+	}
+	return losses
+}
+
 // lossSet is a table of the state that has a record for each loss. Its methods return the changes that keep the two alike.
 type lossSet struct {
 	table Table
