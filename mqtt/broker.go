@@ -67,7 +67,7 @@ type Broker struct {
 
 	tenants sync.Map // of *tenant, by name
 	// The tenants share the connections, the memory for parked publishes, the state for flights, and the budget for state.
-	connections, parked, flights allowance
+	connections, parked, flights *stream.Allowance
 	state                        stream.Ledger
 	// promisedStateBytes is what connections have been allowed and have yet to commit.
 	promisedStateBytes atomic.Int64
@@ -101,9 +101,9 @@ func New(opts Options) (*Broker, error) {
 	b := &Broker{
 		opts: opts, store: opts.Store, streams: opts.Streams, log: throttle.NewLog(cmp.Or(opts.Log, slog.Default())),
 		sessions: map[sessionKey]*session{}, owned: map[owner]map[*session]struct{}{}, seats: map[sessionKey]*conn{},
-		connections: allowance{streams: opts.Streams, limit: int64(min(opts.MaxConnections, opts.Files.Clients()))},
-		parked:      allowance{streams: opts.Streams, limit: maxAllParkedBytes},
-		flights:     allowance{streams: opts.Streams, limit: opts.Store.MaxStateBytes() / flightsShareOfState},
+		connections: opts.Streams.Allow(int64(min(opts.MaxConnections, opts.Files.Clients()))),
+		parked:      opts.Streams.Allow(maxAllParkedBytes),
+		flights:     opts.Streams.Allow(opts.Store.MaxStateBytes() / flightsShareOfState),
 		started:     time.Now(), closing: make(chan struct{}),
 	}
 	b.door.init(opts.Files)

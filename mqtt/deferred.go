@@ -168,7 +168,7 @@ func (d *deferrals) advance(q *deferralQueue) (wait <-chan struct{}) {
 
 func (d *deferrals) publish(who *auth.Identity, e *store.Event) {
 	b := d.broker
-	defer b.parked.give(d.tenant, eventBytes(e))
+	defer b.parked.Add(d.tenant.name, -eventBytes(e))
 	var batch stream.Batch
 	defer batch.Reset()
 	err := b.streams.Add(&batch, who, e)

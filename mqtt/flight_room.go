@@ -30,18 +30,18 @@ func (w *window) storedBytes() int64 {
 
 // takeFlightRoom reports whether the session's record may have one more flight.
 func (d *delivery) takeFlightRoom(f *flight) bool {
-	s, room := d.s, &d.broker.flights
+	s, room := d.s, d.broker.flights
 	stored, size := s.window.storedBytes(), int64(flightBytes+f.textBytes())
 	lacking := stored + size - ownFlightBytes - s.flightRoomBytes
 	switch {
 	case !s.durable || lacking <= 0:
-	case room.take(s.tenant, lacking+flightRoomStepBytes):
+	case room.Take(s.tenant.name, lacking+flightRoomStepBytes):
 		s.flightRoomBytes += lacking + flightRoomStepBytes
 	case stored > 0:
 		d.retryLater()
 		return false
-	case size <= shortFlightBytes || room.fits(s.tenant, lacking, flightOverdraft*room.limit):
-		room.add(s.tenant, lacking)
+	case size <= shortFlightBytes || room.FitsWithin(flightOverdraft*room.Limit, s.tenant.name, lacking):
+		room.Add(s.tenant.name, lacking)
 		s.flightRoomBytes += lacking
 	default:
 		d.warn("a delivery waits", errNoFlightRoom)
@@ -69,7 +69,7 @@ func (s *session) trimFlightRoom() {
 		needed = max(0, s.window.storedBytes()-ownFlightBytes)
 	}
 	if needed != s.flightRoomBytes {
-		s.broker.flights.add(s.tenant, needed-s.flightRoomBytes)
+		s.broker.flights.Add(s.tenant.name, needed-s.flightRoomBytes)
 		s.flightRoomBytes = needed
 	}
 }

@@ -109,7 +109,7 @@ func (c *conn) park(p *publication, wait <-chan struct{}) bool {
 // keep queues a copy of a publish, if the tenant has the memory for it.
 func (c *conn) keep(p *publication) bool {
 	lot, size := &c.inbox.parking, eventBytes(&p.Event)
-	if !c.broker.parked.take(c.tenant, size) {
+	if !c.broker.parked.Take(c.tenant.name, size) {
 		return false
 	}
 	own := *p
@@ -187,7 +187,7 @@ func (c *conn) acceptParked() (wait <-chan struct{}, err error) {
 			taken, freed, err = taken+1, freed+eventBytes(&p.Event), c.accept(p)
 		}
 	}
-	c.broker.parked.give(c.tenant, freed)
+	c.broker.parked.Add(c.tenant.name, -freed)
 	clear(lot.queue[:taken])
 	if lot.queue, lot.bytes = lot.queue[taken:], lot.bytes-freed; len(lot.queue) == 0 {
 		lot.queue, lot.stretched = nil, false
@@ -216,7 +216,7 @@ func (c *conn) closeParking() {
 			left, lot.bytes = append(left, deferral{event: *e}), lot.bytes-eventBytes(e)
 		}
 	}
-	c.broker.parked.give(c.tenant, lot.bytes)
+	c.broker.parked.Add(c.tenant.name, -lot.bytes)
 	lot.queue, lot.bytes = nil, 0
 	c.tenant.deferred.add(c.who, left...)
 }

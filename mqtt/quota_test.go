@@ -175,7 +175,7 @@ func TestWhatAClientLeavesBehindGoesInOrderAtItsPace(t *testing.T) {
 				watcher.receives("2", "3")
 				time.Sleep(2 * time.Second)
 				watcher.receives("4", "gone", "back")
-				equal(t, "bytes still parked", r.parked.used.Load(), 0)
+				equal(t, "bytes still parked", r.parked.Used(), 0)
 			})
 		})
 	}
@@ -231,7 +231,7 @@ func TestAParkedPublishNeedsTheRightWhenItsTurnComes(t *testing.T) {
 		r.revoke("router")
 		c.expectDisconnect(0x87)
 		equal(t, "events", r.acceptedAfter(20*time.Second, "default"), 2)
-		equal(t, "bytes still parked", r.parked.used.Load(), 0)
+		equal(t, "bytes still parked", r.parked.Used(), 0)
 	})
 }
 
@@ -312,7 +312,7 @@ func TestAnOldClientGetsItsAnswersBeforeAParkedPublishClosesIt(t *testing.T) {
 			expect[*packets.Puback](c)
 		}
 		c.expectClosed()
-		equal(t, "bytes still parked", r.parked.used.Load(), 0)
+		equal(t, "bytes still parked", r.parked.Used(), 0)
 	})
 }
 

@@ -37,13 +37,13 @@ func (b *Broker) seat(c, old *conn) (err error) {
 		replaces = old.publisher
 	case noRoom != nil:
 		return overQuota(noRoom)
-	case !b.connections.take(c.tenant, 1):
-		return packet.Errorf(packet.QuotaExceeded, "the node has its limit of %d connections, or this tenant its share of them: see --max-connections", b.connections.limit)
+	case !b.connections.Take(c.tenant.name, 1):
+		return packet.Errorf(packet.QuotaExceeded, "the node has its limit of %d connections, or this tenant its share of them: see --max-connections", b.connections.Limit)
 	}
 	c.publisher, err = b.streams.Connect(c.who, replaces, func(reason error) { c.stop(overQuota(reason)) })
 	if err != nil {
 		if old == nil {
-			b.connections.give(c.tenant, 1)
+			b.connections.Add(c.tenant.name, -1)
 		}
 		return overQuota(err)
 	}
@@ -60,7 +60,7 @@ func (b *Broker) leaveSeat(c *conn) {
 	defer b.mu.Unlock()
 	if c.publisher.Close(); b.seats[c.key] == c {
 		delete(b.seats, c.key)
-		b.connections.give(c.tenant, 1)
+		b.connections.Add(c.tenant.name, -1)
 		c.tenant.connected.Add(-1)
 	}
 }

@@ -256,29 +256,29 @@ func TestSessionsRecordStaysSmallWithLongFilters(t *testing.T) {
 func TestWindowIsSmallWhileOtherSessionsHaveTheRoomForFlights(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		const events = 500
-		r.flights.limit = events * flightBytes / 2
+		r.flights.Limit = events * flightBytes / 2
 		stalled, late := r.connect("stalled", persistent).subscribe("a", 1), r.connect("late", persistent).subscribe("b", 1)
 		r.publish("a", numbers(events)...)
 		r.publish("b", numbers(events)...)
 		time.Sleep(2 * time.Second)
-		held := r.flights.used.Load()
-		if held == 0 || held > r.flights.limit {
-			t.Fatalf("the flights have %d bytes of %d", held, r.flights.limit)
+		held := r.flights.Used()
+		if held == 0 || held > r.flights.Limit {
+			t.Fatalf("the flights have %d bytes of %d", held, r.flights.Limit)
 		}
 		late.receives(numbers(events)...)
 		stalled.drop()
 		r.restart()
-		equal(t, "the room that is held after a restart", r.flights.used.Load(), held)
+		equal(t, "the room that is held after a restart", r.flights.Used(), held)
 		r.connect("stalled", cleanStart)
 		time.Sleep(2 * time.Second)
-		equal(t, "the room that is held once the session has ended", r.flights.used.Load(), 0)
+		equal(t, "the room that is held once the session has ended", r.flights.Used(), 0)
 	})
 }
 
 func TestOnlyADeliveryWithALongTextWaitsForOtherSessions(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		const topicBytes = 8000
-		r.flights.limit = topicBytes * 3 / 2 / flightOverdraft
+		r.flights.Limit = topicBytes * 3 / 2 / flightOverdraft
 		pub := r.connect("pub")
 		pub.retain("long/"+strings.Repeat("x", topicBytes), "long")
 		pub.retain("short/"+strings.Repeat("x", 100), "short")
@@ -297,7 +297,7 @@ func TestOnlyADeliveryWithALongTextWaitsForOtherSessions(t *testing.T) {
 
 func TestWindowWidensUnaskedWhenRoomComesBack(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
-		r.flights.limit = 2000
+		r.flights.Limit = 2000
 		stalled, late := r.connect("stalled", persistent).subscribe("a", 1), r.connect("late", persistent).subscribe("b", 1)
 		r.publish("a", numbers(500)...)
 		time.Sleep(2 * time.Second)
@@ -308,7 +308,7 @@ func TestWindowWidensUnaskedWhenRoomComesBack(t *testing.T) {
 		r.connect("stalled", cleanStart)
 		time.Sleep(2 * flightRetryInterval)
 		if more := len(late.hold()); first == 20 || first+more != 20 {
-			t.Errorf("got %d, then %d more, with %d of the allowance used", first, more, r.flights.used.Load())
+			t.Errorf("got %d, then %d more, with %d of the allowance used", first, more, r.flights.Used())
 		}
 	})
 }

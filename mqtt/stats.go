@@ -75,7 +75,7 @@ const maxBehind = 10
 // Stats takes time in proportion to the number of sessions.
 func (b *Broker) Stats() Stats {
 	st, c := b.survey(), &b.counters
-	st.Connected, st.Lost = int(b.connections.used.Load()), c.lost.Load()
+	st.Connected, st.Lost = int(b.connections.Used()), c.lost.Load()
 	for _, stored := range b.tenants.Range {
 		t := stored.(*tenant)
 		st.Subscriptions, st.Received, st.Sent = st.Subscriptions+int(t.subscriptions.Load()), st.Received+t.received.Load(), st.Sent+t.sent.Load()
@@ -136,5 +136,5 @@ func (b *Broker) Connected(tenant, device string) int { return b.streams.Connect
 
 // Brief returns the clients connected and the events dropped or lost, in constant time.
 func (b *Broker) Brief() (connected int, dropped uint64) {
-	return int(b.connections.used.Load()), b.counters.droppedFull.Load() + b.counters.lost.Load()
+	return int(b.connections.Used()), b.counters.droppedFull.Load() + b.counters.lost.Load()
 }

@@ -4,7 +4,6 @@ import (
 	"sync/atomic"
 
 	"weir/internal/auth"
-	"weir/internal/stream"
 	"weir/store"
 )
 
@@ -32,34 +31,6 @@ func (b *Broker) tenantNamed(name string) *tenant {
 		found, _ = b.tenants.LoadOrStore(name, t)
 	}
 	return found.(*tenant)
-}
-
-// allowance is a bound for the whole node, of which every tenant is sure of a part.
-type allowance struct {
-	streams *stream.Service
-	limit   int64
-	used    atomic.Int64
-	ledger  stream.Ledger
-}
-
-// take reports whether there was room. Callers that race can each pass the limit by what they take.
-func (a *allowance) take(t *tenant, amount int64) bool {
-	fits := a.fits(t, amount, a.limit)
-	if fits {
-		a.add(t, amount)
-	}
-	return fits
-}
-
-func (a *allowance) fits(t *tenant, amount, limit int64) bool {
-	return a.streams.Fits(&a.ledger, t.name, amount, limit-a.used.Load(), limit)
-}
-
-func (a *allowance) give(t *tenant, amount int64) { a.add(t, -amount) }
-
-func (a *allowance) add(t *tenant, amount int64) {
-	a.used.Add(amount)
-	a.ledger.Add(t.name, amount)
 }
 
 // promiseState reports whether the tenant may store more sessions, subscriptions or wills. The other half of

@@ -130,11 +130,11 @@ func TestATenantCannotUseUpTheMemoryForParking(t *testing.T) {
 	}
 	scenario(t, func(t *testing.T, r *rig) {
 		greedy, quiet := r.neighbours(registry.Quota{Rate: 1})
-		r.parked.limit = 60_000
+		r.parked.Limit = 60_000
 		event := &packets.Publish{Topic: "a", Payload: make([]byte, 1000)}
 		flooder, neighbour := r.connect("", greedy), r.connect("", quiet)
 		flooder.pour(event, 100)
-		if used := r.parked.used.Load(); used < 30_000 || used > 40_000 {
+		if used := r.parked.Used(); used < 30_000 || used > 40_000 {
 			t.Fatalf("%d bytes are parked", used)
 		}
 		neighbour.pour(event, 5)
@@ -142,6 +142,6 @@ func TestATenantCannotUseUpTheMemoryForParking(t *testing.T) {
 		time.Sleep(100 * time.Second)
 		synctest.Wait()
 		equal(t, "events", r.Stats().Received, 105)
-		equal(t, "bytes still parked", r.parked.used.Load(), 0)
+		equal(t, "bytes still parked", r.parked.Used(), 0)
 	})
 }

@@ -50,7 +50,7 @@ type Name struct{ Tenant, Group string }
 // Coordinator is safe for concurrent use.
 type Coordinator struct {
 	opts             Options
-	members, offsets allowance
+	members, offsets *stream.Allowance
 	// bell asks for a survey.
 	bell    wake.Bell
 	closing chan struct{}
@@ -64,7 +64,7 @@ type Coordinator struct {
 // Open loads the offsets and claims what follows them. Call it before the store's StartRetention.
 func Open(opts Options) (*Coordinator, error) {
 	c := &Coordinator{opts: opts, bell: wake.NewBell(), closing: make(chan struct{}), groups: map[Name]*group{}, byTenant: map[string]int{}}
-	c.members.limit, c.offsets.limit = maxMemberBytes, min(opts.Store.MaxStateBytes()/8, maxOffsetBytes)
+	c.members, c.offsets = opts.Streams.Allow(maxMemberBytes), opts.Streams.Allow(min(opts.Store.MaxStateBytes()/8, maxOffsetBytes))
 	for key, value := range opts.Store.State(offsetTable) {
 		name, partition, m, err := decodeMark(key, value)
 		if err != nil {

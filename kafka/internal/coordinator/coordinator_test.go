@@ -109,7 +109,7 @@ func TestOffsetsExpireOnlyOnceNoMemberWantsTheirStream(t *testing.T) {
 		t.Fatal("the offset has gone too soon")
 	}
 	check(t, g.tend(later.Add(week)))
-	if r.get(billing) != nil || len(maps.Collect(r.opts.Store.State(offsetTable))) > 0 || r.offsets.used.Load()+r.members.used.Load() != 0 {
+	if r.get(billing) != nil || len(maps.Collect(r.opts.Store.State(offsetTable))) > 0 || r.offsets.Used()+r.members.Used() != 0 {
 		t.Fatal("something is left of the group")
 	}
 }

@@ -67,7 +67,7 @@ func (g *group) tick() {
 // settle follows every change to the members.
 func (g *group) settle() {
 	bytes := g.roll.Bytes()
-	g.of.members.add(g.name.Tenant, bytes-g.memberBytes)
+	g.of.members.Add(g.name.Tenant, int64(bytes-g.memberBytes))
 	g.memberBytes = bytes
 	if due := g.roll.Due(); due.IsZero() {
 		g.timer.Stop()
@@ -97,7 +97,7 @@ func (c *Coordinator) Join(ctx context.Context, name Name, r membership.JoinRequ
 	g, err := c.getOrAdd(name)
 	if err == nil {
 		err = g.change(func(now time.Time) error {
-			if !c.members.fits(c.opts.Streams, name.Tenant, g.roll.Growth(&r)) {
+			if !c.members.Fits(name.Tenant, int64(g.roll.Growth(&r))) {
 				return errCrowded
 			}
 			answer = g.roll.Join(now, r)
@@ -123,7 +123,7 @@ func (c *Coordinator) Sync(ctx context.Context, name Name, caller membership.Cal
 		bytes += len(a)
 	}
 	err := g.change(func(now time.Time) error {
-		if !c.members.fits(c.opts.Streams, name.Tenant, bytes) {
+		if !c.members.Fits(name.Tenant, int64(bytes)) {
 			return errCrowded
 		}
 		answer = g.roll.Sync(now, caller, assignments)

@@ -81,7 +81,7 @@ func (g *group) put(p store.Partition, m mark) (unplaced bool) {
 	default:
 		unplaced = true
 	}
-	g.of.offsets.add(g.name.Tenant, g.bytesOf(&m)-g.bytesOf(old))
+	g.of.offsets.Add(g.name.Tenant, int64(g.bytesOf(&m)-g.bytesOf(old)))
 	g.marks[p] = &m
 	return unplaced
 }

@@ -41,7 +41,7 @@ func (g *group) submit(caller membership.Caller, marks map[store.Partition]mark,
 	if err != nil {
 		return err
 	}
-	release := func() { g.of.offsets.add(g.name.Tenant, -reserved) }
+	release := func() { g.of.offsets.Add(g.name.Tenant, int64(-reserved)) }
 	w := store.Write{Done: func(err error) {
 		if err == nil {
 			g.putAll(marks)
@@ -66,7 +66,7 @@ func (g *group) reserve(marks map[store.Partition]mark) (bytes int, _ error) {
 	}
 	if growth <= 0 {
 		return 0, nil
-	} else if int64(growth) > c.opts.Store.StateRoom() || !c.offsets.take(c.opts.Streams, g.name.Tenant, growth) {
+	} else if int64(growth) > c.opts.Store.StateRoom() || !c.offsets.Take(g.name.Tenant, int64(growth)) {
 		return 0, code.Errorf(kerr.InvalidCommitOffsetSize, "this node has no room for more offsets: remove some Kafka groups, or raise --max-disk")
 	}
 	return growth, nil
@@ -176,7 +176,7 @@ func (g *group) drop(partitions []store.Partition) (gone bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for _, p := range partitions {
-		g.of.offsets.add(g.name.Tenant, -g.bytesOf(g.marks[p]))
+		g.of.offsets.Add(g.name.Tenant, int64(-g.bytesOf(g.marks[p])))
 		delete(g.marks, p)
 	}
 	g.reclaim()
