@@ -9,6 +9,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"weir/internal/testkit"
 )
 
 // overBoth runs a test on a fake clock for each transport.
@@ -95,7 +97,7 @@ func TestClosingAnEndpointTellsItsPeersAndEndsItsCalls(t *testing.T) {
 	})
 }
 
-func TestAnIdleLinkStaysUpCheaplyAndEndsWhenSilent(t *testing.T) {
+func TestAnIdleLinkStaysUpCheaply(t *testing.T) {
 	overBoth(t, 100*time.Millisecond, func(t *testing.T, n *network, transport string) {
 		up, down := trusted(n.pair(transport))
 		time.Sleep(time.Minute)
@@ -112,14 +114,44 @@ func TestAnIdleLinkStaysUpCheaplyAndEndsWhenSilent(t *testing.T) {
 				t.Errorf("the round trip is given as %v", rtt)
 			}
 		}
-		n.setCut(true)
-		time.Sleep(IdleTimeout + 2*tickInterval)
-		for _, c := range []Conn{up, down} {
-			if cause := context.Cause(c.Context()); !errors.Is(cause, ErrSilent) {
-				t.Errorf("the cause is %v", cause)
-			}
-		}
 	})
+}
+
+func TestPatienceIsFiveSecondsOrTwoAndEightRoundTripsUpToThirty(t *testing.T) {
+	for rtt, want := range map[time.Duration]time.Duration{0: 5000, 375: 5000, 376: 5008, 3499: 29_992, 3501: 30_000, 3_600_000: 30_000} {
+		testkit.Equal(t, fmt.Sprintf("at %d ms", rtt), patienceFor(rtt*time.Millisecond), want*time.Millisecond)
+	}
+}
+
+// lastSilence waits for a connection to end, and returns for how long it had received nothing, to the next 10 ms.
+func lastSilence(c Conn) time.Duration {
+	for heard, received := time.Now(), c.Stats().Received; ; time.Sleep(10 * time.Millisecond) {
+		if c.Context().Err() != nil {
+			return time.Since(heard)
+		} else if now := c.Stats().Received; now != received {
+			heard, received = time.Now().Add(-10*time.Millisecond), now
+		}
+	}
+}
+
+func TestBothEndsGiveUpASilentLinkWhenTheirPatienceEnds(t *testing.T) {
+	// The second is 6.8 s, and the ends look twice a second.
+	for rtt, patience := range map[time.Duration]time.Duration{100 * time.Millisecond: 5 * time.Second, 600 * time.Millisecond: 7 * time.Second} {
+		overBoth(t, rtt, func(t *testing.T, n *network, transport string) {
+			up, down := trusted(n.pair(transport))
+			time.AfterFunc(20*time.Second, func() { n.setCut(true) })
+			var ends sync.WaitGroup
+			for _, c := range []Conn{up, down} {
+				ends.Go(func() {
+					silence := lastSilence(c)
+					if cause := context.Cause(c.Context()); !errors.Is(cause, ErrSilent) || silence < patience || silence > patience+520*time.Millisecond {
+						t.Errorf("at a round trip of %v it ended after a silence of %v: %v", rtt, silence, cause)
+					}
+				})
+			}
+			ends.Wait()
+		})
+	}
 }
 
 func TestALongLossyLinkStaysUpBusyAndIdle(t *testing.T) {

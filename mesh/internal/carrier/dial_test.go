@@ -4,9 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
+	"net/netip"
 	"strings"
 	"testing"
 	"time"
+
+	"weir/internal/testkit"
 )
 
 var onlyHub = []string{hubAddress}
@@ -29,25 +33,76 @@ func wantTransport(t *testing.T, c Conn, transport string) {
 }
 
 func TestDataMovesSoonAfterAnOutageOfAnyLength(t *testing.T) {
-	overBoth(t, 100*time.Millisecond, func(t *testing.T, n *network, transport string) {
-		n.echo()
-		if transport == TCP {
-			n.setDrops(everything)
-		}
-		site := n.site()
-		c := link(t, site, hubAddress)
-		for _, outage := range []time.Duration{0, 1010, 2500, 3990, 7020, 12_000, 300_010} {
-			time.Sleep(youngAge)
-			n.setCut(true)
-			<-c.Context().Done()
-			back := time.Now().Add(outage * time.Millisecond)
-			time.AfterFunc(time.Until(back), func() { n.setCut(false) })
-			c = link(t, site, hubAddress)
-			if wantTransport(t, c, transport); time.Since(back) > 2*time.Second {
-				t.Errorf("data moved %v after an outage of %d ms", time.Since(back), outage)
+	for _, c := range []struct {
+		transport   string
+		rtt, within time.Duration
+	}{
+		{QUIC, 100 * time.Millisecond, 2 * time.Second},
+		{QUIC, 300 * time.Millisecond, 2 * time.Second},
+		{QUIC, 600 * time.Millisecond, 5 * time.Second},
+		{TCP, 100 * time.Millisecond, 2 * time.Second},
+		{TCP, 600 * time.Millisecond, 5 * time.Second},
+	} {
+		simulate(t, c.rtt, func(t *testing.T, n *network) {
+			n.echo()
+			if c.transport == TCP {
+				n.setDrops(everything)
 			}
+			site := n.site()
+			up := link(t, site, hubAddress)
+			for _, outage := range []time.Duration{0, 210, 1010, 2500, 3990, 7020, 12_000, 300_010} {
+				time.Sleep(youngAge)
+				n.setCut(true)
+				<-up.Context().Done()
+				back := time.Now().Add(outage * time.Millisecond)
+				time.AfterFunc(time.Until(back), func() { n.setCut(false) })
+				up = link(t, site, hubAddress)
+				// The mesh needs three and a half round trips to bring an event across, and link has used one.
+				took := time.Since(back) + 5*c.rtt/2
+				if wantTransport(t, up, c.transport); took > c.within {
+					t.Errorf("over %s at %v, data would move %v after an outage of %d ms", c.transport, c.rtt, took, outage)
+				}
+			}
+		})
+	}
+}
+
+func TestTCPIsTriedTwoSecondsAfterQUIC(t *testing.T) {
+	simulate(t, 20*time.Millisecond, func(t *testing.T, n *network) {
+		n.echo()
+		n.setDrops(everything)
+		site, began, tried := n.site(), time.Now(), make(chan time.Duration, 10)
+		site.connect = func(ctx context.Context, to netip.AddrPort) (net.Conn, error) {
+			tried <- time.Since(began)
+			return n.connect(ctx, to)
 		}
+		wantTransport(t, link(t, site, hubAddress), TCP)
+		testkit.Equal(t, "the first attempt over TCP", <-tried, 2*time.Second)
 	})
+}
+
+func TestTCPGoesFirstAfterTwoQUICLinksInARowDieWithinThirtySeconds(t *testing.T) {
+	const young, old = 30*time.Second - time.Millisecond, 30 * time.Second
+	for _, c := range []struct {
+		ages []time.Duration
+		next string
+	}{
+		{[]time.Duration{young, young}, TCP},
+		{[]time.Duration{young, old}, QUIC},
+		{[]time.Duration{young, old, young}, QUIC},
+	} {
+		simulate(t, 20*time.Millisecond, func(t *testing.T, n *network) {
+			n.echo()
+			site := n.site()
+			for _, age := range c.ages {
+				dying := link(t, site, hubAddress).(*conn)
+				wantTransport(t, dying, QUIC)
+				time.Sleep(age - time.Since(dying.began))
+				dying.Close(ErrSilent)
+			}
+			testkit.Equal(t, fmt.Sprint("the link after ", c.ages), link(t, site, hubAddress).Stats().Transport, c.next)
+		})
+	}
 }
 
 func TestQUICWinsWhenBothComeBackAfterATCPLink(t *testing.T) {
@@ -143,6 +198,42 @@ func TestUpgradeReturnsToQUICAndProbesLessAsTimePasses(t *testing.T) {
 			}
 			transfer(t, c, c, 0, 100)
 			c.Close(nil)
+		}
+	})
+}
+
+// probes returns when Upgrade makes its first probes, each of which fails at once.
+func probes(t *testing.T, site *Endpoint, count int) (times []time.Duration) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	began := time.Now()
+	site.lookUp = func(context.Context, string) ([]net.IPAddr, error) {
+		if times = append(times, time.Since(began)); len(times) == count {
+			cancel()
+		}
+		return nil, errNoAddress
+	}
+	if _, err := site.Upgrade(ctx, hubKey, []string{"hub.test:7443"}); !errors.Is(err, context.Canceled) {
+		t.Fatalf("Upgrade returned %v", err)
+	}
+	return times
+}
+
+func TestQUICIsProbedEveryThreeSecondsAndThenEveryThirty(t *testing.T) {
+	simulate(t, 0, func(t *testing.T, n *network) {
+		testkit.Equal(t, "probes", fmt.Sprint(probes(t, n.site(), 13)), "[3s 6s 9s 12s 15s 18s 21s 24s 27s 30s 1m0s 1m30s 2m0s]")
+	})
+}
+
+func TestEachQUICLinkThatDiesYoungDelaysTheFirstProbeUpToThirtyMinutes(t *testing.T) {
+	simulate(t, 0, func(t *testing.T, n *network) {
+		site := n.site()
+		for deaths := 1; deaths <= 100; deaths++ {
+			site.history.update(hubKey, func(x *experience) { x.judge(time.Second, ErrSilent) })
+			if minutes, ok := map[int]time.Duration{2: 1, 3: 2, 6: 16, 7: 30, 100: 30}[deaths]; ok {
+				first := minutes * time.Minute
+				testkit.Equal(t, fmt.Sprint("probes after ", deaths), [2]time.Duration(probes(t, site, 2)), [2]time.Duration{first, first + 30*time.Second})
+			}
 		}
 	})
 }
