@@ -1,6 +1,7 @@
 package mesh
 
 import (
+	"bytes"
 	"context"
 	"crypto/ed25519"
 	"errors"
@@ -8,10 +9,12 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"testing/synctest"
 	"time"
 
 	"weir/internal/wake"
 	"weir/mesh/internal/carrier"
+	"weir/mesh/internal/frame"
 )
 
 // fabric is a network in memory. It keeps the promises of a carrier.Conn, which
@@ -24,6 +27,8 @@ type fabric struct {
 	// changed is closed when a cut is made or healed, or a node crashes.
 	changed chan struct{}
 	workers sync.WaitGroup
+	// tap, if set, is shown each write to a control channel.
+	tap atomic.Pointer[func(from, to *port, data []byte)]
 }
 
 func newFabric() *fabric {
@@ -47,6 +52,29 @@ func (f *fabric) passes(a, b *port) (bool, <-chan struct{}) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return !a.dead && !b.dead && !f.cuts[[2]string{a.address, b.address}], f.changed
+}
+
+// overhear lets some time pass, and calls hear for each small frame of a kind that one address says to another meanwhile.
+func (f *fabric) overhear(d time.Duration, from, to string, kind frame.Kind, hear func(body []byte)) {
+	tap := func(sender, receiver *port, data []byte) {
+		if sender.address == from && receiver.address == to {
+			if body, err := frame.NewReader(bytes.NewReader(data)).Expect(kind, len(data)); err == nil {
+				hear(body)
+			}
+		}
+	}
+	synctest.Wait() // what is said at this very moment is left out
+	f.tap.Store(&tap)
+	pass(d)
+	f.tap.Store(nil)
+}
+
+// pauses returns the times between some moments.
+func pauses(moments []time.Time) (between []time.Duration) {
+	for i := 1; i < len(moments); i++ {
+		between = append(between, moments[i].Sub(moments[i-1]))
+	}
+	return between
 }
 
 // port is one run of one node on the fabric.
@@ -201,6 +229,9 @@ func (e *end) Stats() carrier.Stats {
 }
 
 func (p *pipe) Write(data []byte) (int, error) {
+	if tap := p.port.tap.Load(); tap != nil && p.number == 0 {
+		(*tap)(p.port, p.other.port, data)
+	}
 	if limit := p.limit.Load(); limit > 0 && p.number > 0 {
 		if err := wake.After(p.ctx, time.Duration(len(data))*time.Second/time.Duration(limit)); err != nil {
 			return 0, err

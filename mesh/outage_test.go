@@ -86,6 +86,23 @@ func TestDataMovesWithinTwoSecondsOfALinksReturn(t *testing.T) {
 	}
 }
 
+// The carrier's tests allow this much of the time in which data must move after an outage.
+func TestBacklogArrivesThreeAndAHalfRoundTripsAfterANewConnection(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.delay = 300 * time.Millisecond
+		hub := w.box("hub")
+		site := hub.site("site")
+		w.settle()
+		w.cut(site, hub)
+		site.publish("a", "waiting")
+		time.Sleep(time.Minute)
+		w.heal(site, hub)
+		site.awaitState("hub", Up)
+		pass(7*w.delay - time.Since(site.linkTo(hub.opts.Key.ID).opened))
+		equal(w.T, "events at the hub", len(hub.sightings()), 1)
+	})
+}
+
 func TestRetainedValuesCrossOnceThroughAHundredFailedLinks(t *testing.T) {
 	simulate(t, func(w *world) {
 		hub := w.box("hub")

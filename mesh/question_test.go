@@ -46,6 +46,26 @@ func TestQuestionsGoDownAndAcrossButNeverUp(t *testing.T) {
 	})
 }
 
+func TestAQuestionWaitsThreeSecondsForItsAnswer(t *testing.T) {
+	simulate(t, func(w *world) {
+		hub := w.box("hub")
+		site := hub.site("site")
+		w.settle()
+		defer time.Sleep(time.Minute) // lets the last answer end
+		const limit = 3 * time.Second
+		for _, takes := range []time.Duration{limit - time.Millisecond, limit + time.Millisecond, time.Minute} {
+			site.AnswerWith(func(question []byte) []byte {
+				time.Sleep(takes - 2*w.delay)
+				return question
+			})
+			began := time.Now()
+			answered := len(hub.Ask(w.Context(), "site", []byte("?"))) == 1
+			equal(w.T, fmt.Sprint("an answer that takes ", takes, " counts"), answered, takes < limit)
+			equal(w.T, "the wait", time.Since(began), min(takes, limit))
+		}
+	})
+}
+
 func TestAFloodOfQuestionsGetsAboutAsManyAnswersAsMayWait(t *testing.T) {
 	if testkit.RanCapped(t, 150) {
 		return

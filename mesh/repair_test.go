@@ -2,6 +2,7 @@ package mesh
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"weir/internal/registry"
+	"weir/mesh/internal/frame"
 	"weir/store"
 )
 
@@ -117,6 +119,21 @@ func TestDamagedEndOfALaneLeavesNoBacklog(t *testing.T) {
 		w.settle()
 		hub.holds(events[:2])
 		equal(w.T, "events missing at the hub", hub.missing(store.GapDamaged), 1)
+	})
+}
+
+func TestLossThatNobodyCanRepairIsAskedForInTheEndOnceAnHour(t *testing.T) {
+	simulate(t, func(w *world) {
+		hub := w.box("hub")
+		site := hub.site("site")
+		w.cut(site, hub)
+		site.pour("a", "", 3)
+		site.damage("1")
+		pass(time.Minute)
+		w.heal(site, hub)
+		var asked []time.Time
+		w.overhear(3*time.Hour+10*time.Minute, site.address, hub.address, frame.KindWanted, func([]byte) { asked = append(asked, time.Now()) })
+		equal(w.T, "between requests", fmt.Sprint(pauses(asked)), "[2s 4s 8s 16s 32s 1m4s 2m8s 4m16s 8m32s 17m4s 34m8s 1h0m0s 1h0m0s]")
 	})
 }
 

@@ -100,6 +100,12 @@ func (w *world) eventually(what string, holds func() bool) {
 	}
 }
 
+// pass lets so much simulated time go by, and all that is due by then happen.
+func pass(d time.Duration) {
+	time.Sleep(d)
+	synctest.Wait()
+}
+
 func (w *world) describe() string {
 	var out strings.Builder
 	for _, b := range w.boxes {

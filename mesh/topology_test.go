@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"weir/internal/registry"
+	"weir/mesh/internal/carrier"
 	"weir/store"
 )
 
@@ -92,6 +93,25 @@ func TestSiteFailsOverAndReturnsToItsFirstHub(t *testing.T) {
 		w.settle()
 		equal(w.T, "gaps left", len(first.store.Gaps())+len(second.store.Gaps()), 0)
 		equal(w.T, "events at the second hub", len(second.labels()), 3)
+	})
+}
+
+func TestNextHubTakesOverTwoToThreeSecondsAfterALinkGoesDown(t *testing.T) {
+	simulate(t, func(w *world) {
+		first, second := w.box("first"), w.box("second")
+		site := first.site("site").join(second, registry.Site)
+		// The site looks once a second, so its link goes down just before it does and just after.
+		for _, offset := range []time.Duration{-time.Millisecond, time.Millisecond} {
+			w.settle()
+			pass(2*time.Second - time.Since(site.started)%time.Second + offset)
+			w.cut(site, first)
+			site.linkTo(first.opts.Key.ID).conn.Close(carrier.ErrSilent)
+			pass(2*time.Second - time.Millisecond)
+			equal(w.T, "the second link before 2 s", site.link("second").State, Standby)
+			pass(time.Second + time.Millisecond)
+			equal(w.T, "the second link after 3 s", site.link("second").State, Up)
+			w.heal(site, first)
+		}
 	})
 }
 
