@@ -1,8 +1,12 @@
 package jet
 
 import (
+	"bytes"
+	"fmt"
+	"maps"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -34,6 +38,21 @@ func TestAPurgeRepeatsNothingAndItsCheckpointsComeBack(t *testing.T) {
 	h.export().receive(busy, 7, 8)
 	h.awaitExported(busy, 8)
 	same(t, "events after a restart", h.payloads(), numbers(7, 8))
+}
+
+func TestTheCopyOfACheckpointOnDiskIsAtMostTwoSecondsOld(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := newHub(t, nowhere).export()
+		stored := func() string { return fmt.Sprint(maps.Collect(h.store.State(exportsTable))) }
+		for sequence := range uint64(3) {
+			before := stored()
+			h.learn(siteLane(1, 1), checkpoint{position: position{End: 5}, sequence: sequence + 1}, sequence, false)
+			pass(2*time.Second - time.Millisecond)
+			same(t, "the copy just before", stored(), before)
+			pass(time.Millisecond)
+			same(t, "the copy has changed", stored() != before, true)
+		}
+	})
 }
 
 func TestALostTailIsExportedAgain(t *testing.T) {
@@ -111,6 +130,49 @@ func TestAnIdleCheckpointIsRenewedByAHubThatNeverHadItsLane(t *testing.T) {
 	h.receive(busy, 1, 2)
 	h.awaitExported(busy, 2)
 	eventually(t, "the count", func() bool { return h.Stats() == Stats{Exported: 2} })
+}
+
+// oneCheckpoint is a server whose stream holds only a checkpoint, written at some time. It tells when that is first renewed.
+func oneCheckpoint(maxAge time.Duration, written time.Time, renewed chan<- time.Time) *script {
+	config := StreamConfig("default", "events")
+	config.MaxAge, config.Replicas = maxAge, 3
+	return &script{answer: func(subject string, body []byte) any {
+		switch {
+		case strings.Contains(subject, ".STREAM.INFO."):
+			return jetstream.StreamInfo{Config: config, TimeStamp: time.Now()}
+		case !strings.Contains(subject, ".STREAM.MSG.GET."):
+			written = time.Now()
+			renewed <- written
+			return jetstream.PubAck{Stream: eventsStream}
+		case bytes.Contains(body, []byte(`"seq"`)):
+			return map[string]any{"error": jetstream.APIError{ErrorCode: jetstream.JSErrCodeMessageNotFound}}
+		}
+		return map[string]any{"message": storedMessage{Sequence: 1, Subject: "weir-checkpoint.default.events.lane", Time: written}}
+	}}
+}
+
+func TestACheckpointIsRenewedAtTheFirstLookAfterHalfTheMaximumAge(t *testing.T) {
+	const week = 7 * 24 * time.Hour
+	for _, c := range []struct{ maxAge, age, wait time.Duration }{
+		{week, week / 2, 0},
+		{week, week/2 - time.Millisecond, 10 * time.Minute},
+		{time.Minute, 30 * time.Second, 0},
+		{time.Minute, 30*time.Second - time.Millisecond, 15 * time.Second},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			h, renewed := newHub(t, nowhere), make(chan time.Time, 100)
+			// The exporter first looks a second after its start.
+			start := time.Now().Add(time.Minute)
+			look := start.Add(time.Second)
+			oneCheckpoint(c.maxAge, look.Add(-c.age), renewed).serve(t, h.conn)
+			time.Sleep(time.Until(start))
+			h.export().learn(siteLane(1, 1), checkpoint{}, 0, false)
+			pass(time.Second + c.wait)
+			what := fmt.Sprintf("at an age of %v in %v", c.age, c.maxAge)
+			same(t, "renewals "+what, len(renewed), 1)
+			same(t, "the wait "+what, (<-renewed).Sub(look), c.wait)
+		})
+	}
 }
 
 func TestARenewalCannotUndoABatch(t *testing.T) {

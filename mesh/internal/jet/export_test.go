@@ -3,6 +3,7 @@ package jet
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -33,6 +34,13 @@ func TestAnEventArrivesWithItsSubjectAndHeaders(t *testing.T) {
 	e.Payload = nil
 	same(t, "decoded", m, Message{Event: e, ID: h.own(upward).ID(0).String(), Site: "hub", Exporter: "bridge one"})
 	eventually(t, "the count", func() bool { return h.Stats() == Stats{Exported: 1} })
+}
+
+func TestAMissingStreamIsCreatedToKeepEventsForSevenDays(t *testing.T) {
+	_, h := single(t, natstest.Options{})
+	h.export().publish(upward, numbered(0, 1)...)
+	h.awaitExported(h.own(upward), 1)
+	same(t, "the maximum age", h.stream(eventsStream).CachedInfo().Config.MaxAge, 7*24*time.Hour)
 }
 
 func TestTextCannotActAsAHeader(t *testing.T) {
