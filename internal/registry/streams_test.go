@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"weir/internal/testkit"
 	"weir/store"
@@ -67,6 +68,29 @@ func TestBadStreamsAreRefused(t *testing.T) {
 	wantRefusal(t, err, ErrInvalid, "no filters")
 	wantRefusal(t, n.RemoveStream(DefaultTenant, EventsName), ErrInvalid, "cannot be removed")
 	wantRefusal(t, n.RemoveStream(DefaultTenant, "x"), ErrNotFound, "no stream")
+}
+
+func TestAnAgeOrAWindowIsFromASecondToAHundredYears(t *testing.T) {
+	const century = 100 * 365 * 24 * time.Hour
+	n := newNode(t, "hub")
+	n.addStream("alarms", "alarm/#")
+	for what, with := range map[string]func(Stream, time.Duration) Stream{
+		"maximum age":            func(s Stream, d time.Duration) Stream { s.MaxAge = d; return s },
+		"window for message ids": func(s Stream, d time.Duration) Stream { s.DedupeWindow = d; return s },
+	} {
+		set := func(d time.Duration) error {
+			_, err := n.SetStream(DefaultTenant, "alarms", func(s *Stream) { *s = with(*s, d) })
+			return err
+		}
+		for _, d := range []time.Duration{time.Second, century, 0} {
+			must(t, set(d))
+		}
+		for _, d := range []time.Duration{-time.Second, time.Second - 1, century + 1, math.MaxInt64} {
+			_, err := n.AddStream(with(Stream{Name: "x"}, d))
+			wantRefusal(t, err, ErrInvalid, what+": give between 1s and 100 years")
+			wantRefusal(t, set(d), ErrInvalid, what+": give between 1s and 100 years")
+		}
+	}
 }
 
 func TestSitesOwnSettingHoldsUntilAHubNextSetsTheStream(t *testing.T) {

@@ -3,6 +3,7 @@ package route
 import (
 	"fmt"
 	"iter"
+	"math"
 	"strings"
 	"testing"
 	"time"
@@ -91,6 +92,17 @@ func TestBadRulesAreRefusedWithTheirCause(t *testing.T) {
 		change(&r)
 		p, err := Compile(r)
 		outcome(t, want, "!"+want, p, err)
+	}
+}
+
+func TestAWindowIsFromASecondTo31Days(t *testing.T) {
+	const month, refusal = 31 * 24 * time.Hour, "!from 1s to 31d"
+	for window, want := range map[time.Duration]string{
+		-time.Second: refusal, 999 * time.Millisecond: refusal, time.Second: "true",
+		month: "true", month + time.Millisecond: refusal, time.Duration(math.MaxInt64).Truncate(time.Second): refusal,
+	} {
+		p, err := Compile(Rule{Filter: "a", To: "b", Action: Downsample, Window: window})
+		outcome(t, window.String(), want, p != nil, err)
 	}
 }
 
