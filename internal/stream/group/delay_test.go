@@ -47,8 +47,19 @@ func TestATimeOfDeliveryFollowsTheCalendar(t *testing.T) {
 	r.publish(job("a", "tomorrow", stream.DeliverAtProperty, at(24*time.Hour)), job("a", "past", stream.DeliverAtProperty, at(-time.Hour)))
 	m := r.join(g, 5)
 	equal(t, "now", payloads(r.drain(m)), "past")
-	r.pass(48 * time.Hour)
+	r.pass(366*24*time.Hour - time.Hour)
 	equal(t, "when only the steady clock has moved", payloads(r.drain(m)), "")
-	r.pass(stream.MaxDelay)
+	r.pass(time.Hour)
 	equal(t, "at the latest", payloads(r.drain(m)), "tomorrow")
+}
+
+func TestADelayOf366DaysEndsOnTime(t *testing.T) {
+	inBubble(t, func(t *testing.T, r *rig) {
+		m := r.join(r.add(queue(Settings{}), Start{}), 1)
+		r.publish(job("a", "p", stream.DelayProperty, "366d"))
+		r.pass(366*24*time.Hour - time.Millisecond)
+		equal(t, "just before", payloads(r.drain(m)), "")
+		r.pass(time.Millisecond)
+		equal(t, "at its time", payloads(r.drain(m)), "p")
+	})
 }

@@ -6,7 +6,9 @@ import (
 	"log/slog"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"weir/internal/auth"
@@ -70,6 +72,42 @@ func newNode(t testing.TB, name string, disk int64) *rig {
 	r.crash()
 	t.Cleanup(func() { check(t, errors.Join(r.Close(), streams.Unfollow(), st.Close())) })
 	return r
+}
+
+// inBubble gives a test a rig in virtual time. The store's shared compressor is made first, or the bubble would own its channel.
+func inBubble(t *testing.T, test func(*testing.T, *rig)) {
+	compressorMade.Do(func() { newRig(t, 1).publish(job("a", strings.Repeat("a", 4096))) })
+	synctest.Test(t, func(t *testing.T) { test(t, newRig(t, 1)) })
+}
+
+var compressorMade sync.Once
+
+// liveInBubble is inBubble for groups that have their goroutines.
+func liveInBubble(t *testing.T, test func(*testing.T, *rig)) {
+	inBubble(t, func(t *testing.T, r *rig) {
+		r.launch = func(g *Group) { r.running.Go(g.run) }
+		test(t, r)
+	})
+}
+
+// handed is take for liveInBubble, where the test takes no steps.
+func (r *rig) handed(m *Member) []Delivery {
+	synctest.Wait()
+	got, err := m.Take(nil, MaxPrefetch)
+	check(r.t, err)
+	return got
+}
+
+// comesAfter requires that something in a bubble is so after a span, and not a millisecond earlier.
+func comesAfter(t *testing.T, span time.Duration, what string, holds func() bool) {
+	t.Helper()
+	synctest.Wait()
+	time.Sleep(span - time.Millisecond)
+	synctest.Wait()
+	equal(t, what+" just before "+span.String(), holds(), false)
+	time.Sleep(time.Millisecond)
+	synctest.Wait()
+	equal(t, what+" after "+span.String(), holds(), true)
 }
 
 func (r *rig) addJobs(partitions int) {

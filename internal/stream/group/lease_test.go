@@ -42,6 +42,51 @@ func TestAnExtensionEndsWithTheEventsThatItWasFor(t *testing.T) {
 	equal(t, "taken over", payloads(r.take(other)), "1")
 }
 
+func TestASilentMemberHasItsTimeoutOrWhatItHasAskedFor(t *testing.T) {
+	for _, c := range []struct {
+		extends      bool
+		asked, lasts time.Duration
+	}{{false, 0, 20 * time.Second}, {true, 0, 30 * time.Second}, {true, time.Minute, time.Minute}} {
+		liveInBubble(t, func(t *testing.T, r *rig) {
+			g := r.add(queue(Settings{}), Start{})
+			m := r.join(g, 1)
+			r.publish(job("a", "p"))
+			r.handed(m)
+			if time.Sleep(10 * time.Second); c.extends {
+				check(t, m.Extend(c.asked))
+			}
+			comesAfter(t, c.lasts, "suspect", func() bool { return g.Status().Members[0].Suspect })
+		})
+	}
+}
+
+func TestAnExtensionCanLastSevenDays(t *testing.T) {
+	inBubble(t, func(t *testing.T, r *rig) {
+		g := r.add(queue(Settings{}), Start{})
+		r.publish(job("a", "p"))
+		m := r.join(g, 1)
+		r.take(m)
+		check(t, m.Extend(7*24*time.Hour))
+		other := r.join(g, 1)
+		r.pass(7*24*time.Hour - time.Second)
+		equal(t, "taken over just before", payloads(r.take(other)), "")
+		r.pass(time.Second)
+		equal(t, "taken over", payloads(r.take(other)), "p")
+	})
+}
+
+func TestABackOffDoublesFromASecondToAMinute(t *testing.T) {
+	liveInBubble(t, func(t *testing.T, r *rig) {
+		g := r.add(queue(Settings{MaxAttempts: Unlimited}), Start{})
+		m := r.join(g, 1)
+		r.publish(job("a", "p"))
+		for _, seconds := range []time.Duration{1, 2, 4, 8, 16, 32, 60, 60} {
+			r.answer(m, Reject, r.handed(m)...)
+			comesAfter(t, seconds*time.Second, "in flight", func() bool { return g.Status().InFlight == 1 })
+		}
+	})
+}
+
 func TestALoweredTimeoutHoldsFromTheNextEvent(t *testing.T) {
 	r := newRig(t, 1)
 	g := r.add(queue(Settings{AckTimeout: MaxWait}), Start{})

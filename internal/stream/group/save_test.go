@@ -1,11 +1,14 @@
 package group
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
+	"maps"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"weir/internal/stream"
@@ -77,4 +80,23 @@ func TestAGroupThatHasFilledAHubCanStillGiveAnEventUp(t *testing.T) {
 	hub.answer(m, DeadLetter, hub.take(m)...)
 	hub.pass(0)
 	equal(t, "dead letters", g.Status().Dead, 1)
+}
+
+func TestAnAcknowledgementIsWrittenWithinATenthOfASecond(t *testing.T) {
+	liveInBubble(t, func(t *testing.T, r *rig) {
+		g := r.add(queue(Settings{}), Start{})
+		m := r.join(g, 2)
+		r.publish(jobs(0, 2, 1)...)
+		got := r.handed(m)
+		// The wait is longest just after a write.
+		r.answer(m, Ack, got[0])
+		check(t, g.Sync(t.Context()))
+		synctest.Wait()
+		before := maps.Collect(r.store.State(progressTable))
+		r.answer(m, Ack, got[1])
+		comesAfter(t, 100*time.Millisecond, "written", func() bool {
+			check(t, r.store.Apply())
+			return !maps.EqualFunc(before, maps.Collect(r.store.State(progressTable)), bytes.Equal)
+		})
+	})
 }
