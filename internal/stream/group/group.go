@@ -191,7 +191,7 @@ func (g *Group) step() (more bool, wait time.Duration, grown <-chan struct{}, er
 
 // nextWork returns when there is next something to do, if nothing happens before.
 func (g *Group) nextWork(now store.Instant) store.Instant {
-	next := min(now.Add(time.Hour), g.nextSave(), g.nextCheck, g.nextExpiry, g.trend.next)
+	next := min(now.Add(time.Hour), g.nextSave(), g.nextCheck, g.nextExpiry, g.trend.next, g.letters.eraEnd())
 	if e := g.timers.top(); e != nil {
 		next = min(next, e.due)
 	}

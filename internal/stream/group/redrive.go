@@ -105,9 +105,16 @@ func (l *letters) withoutRedrive() letters {
 // age gives up the claim on the dead letters that nobody has sent back for a whole era. They
 // can still be sent back for as long as their stream keeps them.
 func (l *letters) age(now store.Instant, head store.Pos) (changed bool) {
-	if l.dead == 0 || now < l.eraBegan.Add(letterEra) {
+	if now < l.eraEnd() {
 		return false
 	}
 	l.keptFrom, l.eraFrom, l.eraBegan = l.eraFrom, head, now
 	return true
+}
+
+func (l *letters) eraEnd() store.Instant {
+	if l.dead == 0 {
+		return never
+	}
+	return l.eraBegan.Add(letterEra)
 }
