@@ -55,6 +55,27 @@ func TestResendsAreRemovedOnlyInTheirOwnStreamAndOnlyWithAWindow(t *testing.T) {
 	equal(t, "records", len(maps.Collect(n.store.State(idTable))), 1)
 }
 
+func TestAWindowRunsFromTheFirstEventAndAChangeAppliesToIt(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		n := newNode(t, "hub")
+		orders := n.addStream(registry.Stream{Name: "orders", DedupeWindow: time.Minute})
+		lasts := func(window time.Duration) {
+			t.Helper()
+			pass(window - time.Millisecond)
+			equal(t, "just within the window", n.sendIDs("orders/a", "1"), "")
+			pass(time.Millisecond)
+			equal(t, "at its end", n.sendIDs("orders/a", "1"), "1")
+		}
+		n.sendIDs("orders/a", "1")
+		lasts(time.Minute)
+		for _, window := range []time.Duration{2 * time.Minute, time.Second} {
+			_, err := n.registry.SetStream(orders.Tenant, orders.Name, func(s *registry.Stream) { s.DedupeWindow = window })
+			check(t, err)
+			lasts(window)
+		}
+	})
+}
+
 func TestAnEventThatWasRefusedIsNoResendWhenItComesAgain(t *testing.T) {
 	n := newNode(t, "hub")
 	n.addStream(registry.Stream{Name: "orders", DedupeWindow: time.Hour})

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"weir/store"
@@ -40,7 +41,9 @@ func TestAPublishWithABadDelayIsRefused(t *testing.T) {
 		{"give a duration", DelayProperty, "soon"},
 		{"give a duration", DelayProperty, "-5s"},
 		{"give a time", DeliverAtProperty, "2026-01-31"},
-		{"a year", DelayProperty, "367d"},
+		{"a year", DelayProperty, "366d1ms"},
+		{"a year", DelayProperty, "36500d"},
+		{"give a duration", DelayProperty, "1000000000d"},
 		{"a year", DeliverAtProperty, "9999-01-01T00:00:00Z"},
 	} {
 		if err := publish(c[1:]...); !errors.Is(err, ErrInvalidDelay) || !strings.Contains(err.Error(), c[0]) {
@@ -49,4 +52,15 @@ func TestAPublishWithABadDelayIsRefused(t *testing.T) {
 	}
 	check(t, errors.Join(publish(DelayProperty, "366d"), publish(DeliverAtProperty, "2001-01-01T00:00:00Z")))
 	equal(t, "accepted", n.Stats().Accepted, 2)
+}
+
+func TestATimeOfDeliveryIsAtMost366DaysAhead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		setClock()
+		in := func(d time.Duration) *store.Event {
+			return &store.Event{Properties: userProperties(DeliverAtProperty, time.Now().Add(d).Format(time.RFC3339))}
+		}
+		check(t, checkDelay(in(366*24*time.Hour)))
+		equal(t, "a second later is refused", errors.Is(checkDelay(in(366*24*time.Hour+time.Second)), ErrInvalidDelay), true)
+	})
 }

@@ -313,6 +313,35 @@ func TestARunawayDeviceIsHeldAndItsNeighboursAreNot(t *testing.T) {
 	equal(t, "devices that are remembered with no backlog", len(s.disk.devices), 0)
 }
 
+func TestARaisedDiskQuotaReleasesAPublisherWithinASecond(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		s := newDiskSite(t)
+		ofTenant, ofDevice := s.tenant("acme", diskQuota), s.device(registry.DefaultTenant, "router", diskQuota)
+		s.cut(1)
+		released := func(who *auth.Identity, raise func()) {
+			t.Helper()
+			wait := s.fill(who, diskQuota)
+			pass(time.Minute) // by which the looks are at their rarest
+			equal(t, "held before", s.isHeld(who), true)
+			raise()
+			select {
+			case <-wait:
+			case <-time.After(time.Second):
+				t.Fatalf("a publisher of %s still waits", who.Tenant)
+			}
+			equal(t, "there is room", s.diskRoom(who, false) == nil, true)
+		}
+		released(ofDevice, func() {
+			_, err := s.registry.SetDevice(registry.DeviceName{Name: "router"}, func(d *registry.Device) error {
+				d.Quota.Disk *= 2
+				return nil
+			})
+			check(t, err)
+		})
+		released(ofTenant, func() { s.setQuota("acme", 2*diskQuota) })
+	})
+}
+
 func TestADeviceGetsBackTheRoomThatHasDrained(t *testing.T) {
 	s := newDiskSite(t)
 	who := s.device(registry.DefaultTenant, "router", diskQuota)

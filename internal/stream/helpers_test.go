@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"weir/internal/auth"
 	"weir/internal/registry"
@@ -45,7 +47,7 @@ func newNode(t testing.TB, name string) *node {
 	return n
 }
 
-func (n *node) start(adjust ...func(*Service)) {
+func (n *node) start() {
 	st, err := store.Open(store.Options{Dir: n.dir, Node: n.key.ID, MaxDisk: store.MinDisk, Log: slog.New(slog.DiscardHandler)})
 	check(n.t, err)
 	reg, err := registry.Open(st, n.key, n.name)
@@ -55,9 +57,6 @@ func (n *node) start(adjust ...func(*Service)) {
 	n.who = directory.Operator("", false)
 	n.Service, err = Open(st, reg, slog.New(slog.DiscardHandler))
 	check(n.t, err)
-	for _, change := range adjust {
-		change(n.Service)
-	}
 	check(n.t, errors.Join(n.Follow(deaf{}), st.StartRetention()))
 }
 
@@ -153,3 +152,12 @@ func (n *node) values(site, filter string) string {
 func everything(store.Lane, store.Seq) bool { return true }
 
 func keptOf(b *store.Block) Kept { return Kept{b.Lane, b.First, appendPortable(nil, &b.Events[0])} }
+
+// setClock moves a bubble on to a date that a node believes. Call it before anything ticks.
+func setClock() { time.Sleep(time.Until(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC))) }
+
+// pass lets a bubble's time pass, and everything happen that is then due.
+func pass(d time.Duration) {
+	time.Sleep(d)
+	synctest.Wait()
+}

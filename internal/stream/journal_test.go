@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 	"unicode/utf8"
 
 	"weir/internal/registry"
@@ -133,4 +135,25 @@ func TestRefusalsFromManySourcesAreBounded(t *testing.T) {
 	if detail := entries[0].Detail; len(entries) > promptBurst+summaryBurst+1 || remembered > maxSources+1 || len(detail) > maxRefusalDetailBytes+3 || !utf8.ValidString(detail) {
 		t.Errorf("%d entries were written for %d sources, with details such as %q", len(entries), remembered, detail)
 	}
+}
+
+func TestRefusalsTakeAtMostA64thOfTheDiskInAMonth(t *testing.T) {
+	st := newNode(t, "hub").store
+	synctest.Test(t, func(t *testing.T) {
+		s := new(Service) // with nothing that ticks
+		s.refusals.init(st)
+		flood := func(span time.Duration) (written int64) {
+			for end, n := time.Now().Add(span), 0; time.Now().Before(end); n++ {
+				s.RecordRefusal(Note{Address: fmt.Sprintf("192.0.2.%d:1", n%50), Actor: fmt.Sprint("guess", n)})
+				s.refusals.summarise(false)
+				written, s.refusals.ready = written+int64(len(s.refusals.ready)), nil
+				time.Sleep(5 * time.Minute)
+			}
+			return written
+		}
+		flood(5 * 24 * time.Hour) // spends the bursts
+		written, allowed := flood(30*24*time.Hour), int64(store.MinDisk/64/refusalBytes)
+		near(t, "entries in a month", written, allowed, 0.01)
+		equal(t, "within the share", written <= allowed, true)
+	})
 }

@@ -2,6 +2,7 @@ package stream
 
 import (
 	"testing"
+	"time"
 
 	"weir/internal/registry"
 	"weir/store"
@@ -39,5 +40,54 @@ func TestReconnectingEarnsADeviceNothing(t *testing.T) {
 		first.tenant.mu.Lock()
 		defer first.tenant.mu.Unlock()
 		return len(first.tenant.devices) == 0
+	})
+}
+
+func TestALiftedRateReleasesAWaitingPublishWithinASecond(t *testing.T) {
+	for name, limit := range map[string]registry.Tenant{
+		"the tenant's rate":      {Quota: registry.Quota{Rate: 1}},
+		"the tenant's bandwidth": {Quota: registry.Quota{Bytes: 1}},
+		"the device's rate":      {DeviceQuota: registry.Quota{Rate: 1}},
+		"the device's bandwidth": {DeviceQuota: registry.Quota{Bytes: 1}},
+	} {
+		inBubble(t, func(t *testing.T) {
+			s := newDiskSite(t)
+			p, err := s.Connect(s.tenant("acme", 0), nil, nil)
+			check(t, err)
+			defer p.Close()
+			set := func(to registry.Tenant) {
+				_, err := s.registry.SetTenant("acme", func(t *registry.Tenant) { t.Quota, t.DeviceQuota = to.Quota, to.DeviceQuota })
+				check(t, err)
+				pass(0)
+			}
+			// Some of these end just after a step of the valve, when the next is furthest away.
+			for waited := time.Millisecond; waited < 3*time.Second; waited += 505 * time.Millisecond {
+				set(limit)
+				wait := p.Pay(3600, 3600)
+				pass(waited)
+				equal(t, "waits for "+name, wait != nil && len(wait) == 0, true)
+				set(registry.Tenant{})
+				pass(time.Second)
+				equal(t, "released from "+name, len(wait), 1)
+				<-wait
+			}
+		})
+	}
+}
+
+func TestALoweredQuotaEndsTheNewestConnectionWithinASecond(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		s, ended := newDiskSite(t), make(chan int, 2)
+		who := s.tenant("acme", 0)
+		for i := range 2 {
+			p, err := s.Connect(who, nil, func(error) { ended <- i })
+			check(t, err)
+			defer p.Close()
+		}
+		_, err := s.registry.SetTenant("acme", func(t *registry.Tenant) { t.Quota.Connections = 1 })
+		check(t, err)
+		pass(time.Second)
+		equal(t, "connections ended", len(ended), 1)
+		equal(t, "which", <-ended, 1)
 	})
 }

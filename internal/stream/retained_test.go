@@ -140,6 +140,22 @@ func TestWrongClockNeitherSpreadsNorWinsForEver(t *testing.T) {
 	equal(t, "cleared", hub.values(AnySite, "x"), "")
 }
 
+func TestAVersionIsBelievedUpToFiveMinutesAhead(t *testing.T) {
+	for lead, believed := range map[time.Duration]bool{5 * time.Minute: true, 5*time.Minute + time.Millisecond: false, 100 * 365 * 24 * time.Hour: false} {
+		inBubble(t, func(t *testing.T) {
+			setClock()
+			hub := newNode(t, "hub")
+			fast, right := hub.invite("fast", registry.Site), hub.invite("right", registry.Site)
+			version := clockVersion(time.Now().Add(lead))
+			hub.receive(fast.retainAt("1", version))
+			equal(t, fmt.Sprint("built upon at ", lead), hub.retained.highest(registry.DefaultTenant, "x", time.Now()) == version, believed)
+			pass(time.Millisecond)
+			hub.receive(right.retain("x", "2"))
+			equal(t, fmt.Sprint("outranks a later value at ", lead), hub.values("", "x") == "fast=1", believed)
+		})
+	}
+}
+
 func TestVersionsGrowAmongEventsThatAreNotYetCommitted(t *testing.T) {
 	t.Parallel()
 	n, last := newNode(t, "alone"), uint64(0)

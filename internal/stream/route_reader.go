@@ -258,7 +258,7 @@ const routePatience = 30 * time.Second
 // awaitRoom ends a deadlock: a route must write to get on, so a disk that is full of what it has yet to
 // read would never drain. Its backlog then becomes history, of which retention frees what it must. So does a removed route's.
 func (r *routeReader) awaitRoom(room <-chan struct{}, since time.Time) error {
-	if r.yielding.Load() || r.inForce(r.routes()) == nil || time.Since(since) >= r.router.patience && r.store.Stats().HeldBy == routesPin {
+	if r.yielding.Load() || r.inForce(r.routes()) == nil || time.Since(since) >= routePatience && r.store.Stats().HeldBy == routesPin {
 		if r.pin.Move(r.store.Head()); !r.yielding.Swap(true) {
 			r.log.Warn("the disk is full of what a route has yet to read, so it may miss some: raise --max-disk", "tenant", r.tenant, "route", r.live.Name)
 		}

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -79,12 +80,16 @@ func (n *node) sample(name string, at time.Time, payload string) {
 
 // inBubble runs a test in virtual time. The store's shared codecs are made first, or the bubble would own their channels.
 func inBubble(t *testing.T, test func(*testing.T)) {
-	n := newNode(t, "outside")
-	n.sample("a", time.Now(), strings.Repeat("a", 4096))
-	n.restart()
-	equal(t, "events read from the disk", len(n.under("a")), 1)
+	codecsMade.Do(func() {
+		n := newNode(t, "outside")
+		n.sample("a", time.Now(), strings.Repeat("a", 4096))
+		n.restart()
+		equal(t, "events read from the disk", len(n.under("a")), 1)
+	})
 	synctest.Test(t, test)
 }
+
+var codecsMade sync.Once
 
 var everyMinute = route.Rule{Filter: "raw/+", Action: route.Downsample, To: "sum/{1}", Window: time.Minute}
 
@@ -111,6 +116,22 @@ func TestSummariesCountEachEventOnceAcrossRestarts(t *testing.T) {
 		equal(t, "summaries", n.summaries(), "a 00:00 4 1 9 4 2; a 01:00 1 5 5 5 5; b 00:00 1 -7 -7 -7 -7")
 		equal(t, "stored windows", len(maps.Collect(n.store.State(windowTable))), 0)
 	})
+}
+
+func TestASummaryIsWrittenTwoToThreeSecondsAfterItsWindow(t *testing.T) {
+	// The route looks at its windows in steps that count from its start.
+	for _, start := range []time.Duration{0, 999 * time.Millisecond, 1999 * time.Millisecond} {
+		inBubble(t, func(t *testing.T) {
+			pass(start)
+			n := newNode(t, "site")
+			n.addRoute("minute", everyMinute)
+			n.sample("raw/a", time.Now(), "1")
+			pass(time.Minute - start + 1999*time.Millisecond)
+			equal(t, "just under two seconds after", n.summaries(), "")
+			pass(1001 * time.Millisecond)
+			equal(t, "three seconds after", n.summaries(), "a 00:00 1 1 1 1 1")
+		})
+	}
 }
 
 func TestABacklogMakesWholeWindowsAtTheHubAndALateEventAnother(t *testing.T) {
@@ -196,35 +217,45 @@ func TestANodeCopiesWhatArrivesOnceAcrossRestarts(t *testing.T) {
 	equal(t, "it runs at the site", site.RouteStats(def).Runs || len(site.under("c/")) > 0, false)
 }
 
-func TestARouteWhoseBacklogFillsTheDiskLetsGoOfIt(t *testing.T) {
-	n := newNode(t, "hub")
-	def := n.defineRoute(registry.Route{Name: "all", Node: n.key.ID, Rule: route.Rule{Filter: "a", Action: route.Copy, To: "b"}})
-	// With its readers stopped, the node fills up with what the route has yet to read.
-	check(t, n.Unfollow())
-	e := store.Event{Topic: "a", Payload: make([]byte, 200_000), QoS: 1}
-	for {
-		_, _ = rand.Read(e.Payload) // never fails
-		err := n.publish(e)
-		if errors.Is(err, store.ErrFull) {
-			break
+func TestARouteWhoseBacklogFillsTheDiskLetsGoOfItAfter30Seconds(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		n := newNode(t, "hub")
+		def := n.defineRoute(registry.Route{Name: "all", Node: n.key.ID, Rule: route.Rule{Filter: "a", Action: route.Copy, To: "b"}})
+		// With its readers stopped, the node fills up with what the route has yet to read.
+		check(t, n.Unfollow())
+		e := store.Event{Topic: "a", Payload: make([]byte, 200_000), QoS: 1}
+		for {
+			_, _ = rand.Read(e.Payload) // never fails
+			err := n.publish(e)
+			if errors.Is(err, store.ErrFull) {
+				break
+			}
+			check(t, err)
 		}
-		check(t, err)
-	}
-	check(t, n.store.Close())
-	n.start(func(s *Service) { s.router.patience = 0 })
-	stats := n.caughtUp(def)
-	equal(t, "it has copied some and counted the rest", stats.Written > 0 && stats.Missed > 0, true)
-	n.await(func() bool { return n.publish(e) == nil })
+		check(t, n.store.Close())
+		n.start()
+		floor := n.store.Floor()
+		pass(30*time.Second - time.Millisecond)
+		equal(t, "some is freed just before", n.store.Floor() > floor, false)
+		pass(time.Millisecond)
+		equal(t, "some is freed", n.store.Floor() > floor, true)
+		stats := n.caughtUp(def)
+		equal(t, "it has copied some and counted the rest", stats.Written > 0 && stats.Missed > 0, true)
+		n.await(func() bool { return n.publish(e) == nil })
+	})
 }
 
-func TestARouteIsFailingUntilItHasGoneAWhileWithoutAFailure(t *testing.T) {
+func TestARouteIsFailingUntilItHasGoneFiveMinutesWithoutAFailure(t *testing.T) {
 	inBubble(t, func(t *testing.T) {
 		n := newNode(t, "site")
 		def := n.addRoute("minute", everyMinute)
 		equal(t, "at first", n.RouteStats(def).Failing, false)
-		n.sample("raw/a", time.Now(), "no number")
-		equal(t, "after a failure", n.caughtUp(def).Failing, true)
-		time.Sleep(failingFor)
+		for range 2 {
+			n.sample("raw/a", time.Now(), "no number")
+			pass(5*time.Minute - time.Millisecond)
+			equal(t, "after a failure", n.RouteStats(def).Failing, true)
+		}
+		pass(time.Millisecond)
 		equal(t, "later", n.RouteStats(def).Failing, false)
 	})
 }

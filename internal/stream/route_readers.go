@@ -41,7 +41,7 @@ func (s *Service) loadRoutes() error {
 			return fmt.Errorf("reading a window of route %q: %w", owner, err)
 		}
 	}
-	s.router.readers, s.router.patience = readers, routePatience
+	s.router.readers = readers
 	s.router.tables.Store(&routeTables{byKey: map[routeKey]*liveRoute{}, accepting: map[string]*routeTable{}})
 	s.routes()
 	return nil

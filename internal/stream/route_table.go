@@ -5,7 +5,6 @@ import (
 	"maps"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"weir/internal/registry"
 	"weir/internal/route"
@@ -22,8 +21,6 @@ type router struct {
 	// running means that a new reader starts at once.
 	running bool
 	ended   sync.WaitGroup
-	// patience is routePatience, except in tests.
-	patience time.Duration
 
 	// windowBytes is the state that open windows take, and windowShares each tenant's part.
 	windowBytes  atomic.Int64

@@ -135,3 +135,26 @@ func TestANewRateAppliesToThoseWhoWait(t *testing.T) {
 		}
 	})
 }
+
+func TestWhatWaitsIsReleasedInStepsOfTenMilliseconds(t *testing.T) {
+	withTap(t, 100_000, func(t *testing.T, p *tap) {
+		total := p.flood(1, 1)
+		for range 5 {
+			before := total.Load()
+			pass(10*time.Millisecond - 1)
+			equal(t, "released within a step", total.Load(), before)
+			pass(1)
+			equal(t, "released at its end", total.Load() > before, true)
+		}
+	})
+}
+
+func TestAnEventOverASecondsWorthTakesAsManySecondsAsItNeeds(t *testing.T) {
+	withTap(t, 1000, func(t *testing.T, p *tap) {
+		total := p.flood(1, 60_000)
+		pass(time.Minute - time.Millisecond)
+		equal(t, "just before", total.Load(), 0)
+		pass(2 * time.Millisecond)
+		equal(t, "just after", total.Load(), 60_000)
+	})
+}
