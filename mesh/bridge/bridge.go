@@ -171,7 +171,7 @@ func (p *backoff) reset() { p.last = 0 }
 
 func (p *backoff) next() time.Duration {
 	p.last = min(max(2*p.last, minPause), maxPause)
-	return p.last/2 + rand.N(p.last/2)
+	return max(p.last/2+rand.N(p.last/2), minPause)
 }
 
 // wait reports whether the context is still live.

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -133,4 +134,21 @@ func TestNoWriteOfTheInboundRecordUndoesAnother(t *testing.T) {
 			t.Fatalf("stored %s, want %s", got, want)
 		}
 	}
+}
+
+func TestAttemptsAreATenthOfASecondTo15SecondsApart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		shortest, longest := time.Hour, time.Duration(0)
+		for pause, round := new(backoff), 0; round < 100; round++ {
+			for range 20 {
+				began := time.Now()
+				pause.wait(t.Context())
+				shortest, longest = min(shortest, time.Since(began)), max(longest, time.Since(began))
+			}
+			pause.reset()
+		}
+		if shortest != 100*time.Millisecond || longest > 15*time.Second || longest < 14*time.Second {
+			t.Errorf("they were %v to %v apart", shortest, longest)
+		}
+	})
 }
