@@ -3,9 +3,18 @@ package bridge
 import (
 	"bufio"
 	"bytes"
+	"errors"
+	"io"
+	"net"
+	"os"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/eclipse/paho.golang/packets"
+
+	"weir/internal/testkit"
+	"weir/internal/wake"
 )
 
 // A panic while reading from a broker would end the whole node.
@@ -38,4 +47,36 @@ func FuzzWhatABrokerSends(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestAConnectionIsGivenUpAfter60SecondsOfSilence(t *testing.T) {
+	for name, c := range map[string]struct {
+		broker func(net.Conn)
+		work   func(*session) error
+	}{
+		"the broker reads pings and answers no more": {func(far net.Conn) {
+			go func() { _, _ = io.Copy(io.Discard, far) }() // until the pipe is closed
+			_, _ = new(packets.Pingresp).WriteTo(far)
+		}, func(s *session) error {
+			go func() { _ = s.keepAlive() }() // the reader fails first
+			return s.read()
+		}},
+		"the broker reads no more": {func(far net.Conn) {
+			_, _ = far.Read(make([]byte, chunkBytes))
+		}, func(s *session) error {
+			return s.conn.send(&packets.Publish{Topic: "a", Payload: make([]byte, 4*chunkBytes), Properties: new(packets.Properties)})
+		}},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			near, far := net.Pipe()
+			link := &conn{socket: near, raw: near, terms: termsOf(&packets.Connack{Properties: new(packets.Properties)})}
+			defer link.close()
+			link.reader, link.writer = bufio.NewReader(patient{link}), bufio.NewWriter(patient{link})
+			began := time.Now()
+			time.AfterFunc(60*time.Second-time.Millisecond, func() { c.broker(far) })
+			err := c.work(&session{conn: link, alive: t.Context(), ponged: wake.NewBell()})
+			testkit.Equal(t, name+": timed out", errors.Is(err, os.ErrDeadlineExceeded), true)
+			testkit.Equal(t, name+": after", time.Since(began), 2*60*time.Second-time.Millisecond)
+		})
+	}
 }
