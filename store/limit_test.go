@@ -3,7 +3,10 @@ package store
 import (
 	"maps"
 	"testing"
+	"testing/synctest"
 	"time"
+
+	"weir/internal/testkit"
 )
 
 // threeStreams has 20 events in each of the streams 1, 2 and 3, of which 5 are in the writable generation.
@@ -22,6 +25,13 @@ func threeStreams(t *testing.T, maxAge time.Duration) *Store {
 func pass(t *testing.T, s *Store, d time.Duration) {
 	check(t, s.Apply())
 	s.clock.base, s.clock.anchor.steady = s.clock.base.Add(d), s.clock.anchor.steady.Add(d)
+}
+
+// countKeepers has the keepers' answers count, as they do once retention has started, with no sweeper to free anything.
+func countKeepers(s *Store) {
+	s.queue.Lock()
+	defer s.queue.Unlock()
+	s.queue.sweeping = true
 }
 
 func wantHeld(t *testing.T, w *sweeper, want map[StreamID]int) {
@@ -56,6 +66,25 @@ func TestAStreamsAgeAppliesInAStoreThatHasNone(t *testing.T) {
 	s.SetStreamLimits(map[StreamID]StreamLimit{1: {MaxAge: time.Hour}})
 	pass(t, s, 2*time.Hour)
 	wantHeld(t, &sweeper{Store: s}, map[StreamID]int{2: 1})
+}
+
+func TestAnEventIsHiddenAsItPassesItsStreamsAgeOrTheStores(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := openStore(t, Options{MaxAge: 2 * time.Hour})
+		s.SetStreamLimits(map[StreamID]StreamLimit{1: {MaxAge: time.Hour}})
+		write(t, s, inStream(1, nil), inStream(2, nil))
+		countKeepers(s)
+		w, own := &sweeper{Store: s}, readAll(t, s).blocks[0]
+		time.Sleep(time.Hour)
+		testkit.Equal(t, "hidden at the stream's age", s.Lapsed(own), false)
+		time.Sleep(time.Millisecond)
+		testkit.Equal(t, "hidden just past it", s.Lapsed(own), true)
+		time.Sleep(time.Hour - time.Millisecond)
+		sweepByHand(t, w)
+		testkit.Equal(t, "the other stream's events at the store's age", countByStream(t, s)[2], 1)
+		time.Sleep(time.Millisecond)
+		wantHeld(t, w, nil)
+	})
 }
 
 func TestStreamLimitsFreeNothingThatIsClaimed(t *testing.T) {
@@ -105,9 +134,7 @@ func TestOnlyUnclaimedBlocksPastTheirAgeHaveLapsed(t *testing.T) {
 	write(t, s, inStream(1, nil), inStream(2, nil), inStream(3, nil), inStream(4, nil))
 	keepStreams(s, map[StreamID]Claim{2: Wanted})
 	s.SetStreamLimits(map[StreamID]StreamLimit{1: {MaxAge: 100 * time.Hour}, 2: {MaxAge: time.Minute}, 3: {MaxAge: time.Minute}})
-	s.queue.Lock()
-	s.queue.sweeping = true // so that the keepers count, with no sweeper to free anything
-	s.queue.Unlock()
+	countKeepers(s)
 	for _, want := range [][4]bool{{}, {2: true}, {2: true, 3: true}} {
 		var got [4]bool
 		for i, b := range readAll(t, s).blocks {
