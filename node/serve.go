@@ -37,17 +37,20 @@ const (
 func (n *Node) serve() error {
 	p, routes := &n.ports, api.New(n.parts)
 	n.routes = routes
-	n.serveHTTP(p.local, routes, api.Local)
+	stops := []func() error{n.serveHTTP(p.local, routes, api.Local)}
 	if p.api != nil {
 		// Strangers have room of their own, here and as WebSockets at the broker, so they make nobody wait.
 		room := maxHTTPConnections + cmp.Or(n.config.MaxConnections, maxWebSockets) + maxAPIStrangers + mqtt.MaxStrangers
 		l := lobby.Listen(netutil.LimitListener(p.api, room), n.files.Lobby(maxAPIStrangers))
-		n.serveHTTP(tls.NewListener(l, n.parts.Authority.TLSConfig()), routes, lobby.Mark)
+		stops = append(stops, n.serveHTTP(tls.NewListener(l, n.parts.Authority.TLSConfig()), routes, lobby.Mark))
 	}
 	if p.enrol != nil {
 		enrolment := est.Handler(n.parts.Directory, n.parts.Authority, n.noteEnrolment, n.log)
-		n.serveHTTP(tls.NewListener(lobby.Listen(p.enrol, n.files.Lobby(maxEnrolStrangers)), est.TLSConfig(n.parts.Authority)), enrolment, nil)
+		l := lobby.Listen(p.enrol, n.files.Lobby(maxEnrolStrangers))
+		stops = append(stops, n.serveHTTP(tls.NewListener(l, est.TLSConfig(n.parts.Authority)), enrolment, nil))
 	}
+	// One after another, each port would add its own drainTimeout, and the last would take new requests meanwhile.
+	n.undo = append(n.undo, func() error { return together(stops) })
 	if p.mqttTLS != nil {
 		n.serveMQTT(deviceTLS{p.mqttTLS, n.parts.Authority, n.config.TLSRecordBytes}, nil)
 	}
@@ -80,7 +83,7 @@ func (n *Node) serveUntilClosed(l net.Listener, serve func()) {
 	})
 }
 
-func (n *Node) serveHTTP(l net.Listener, handler http.Handler, mark func(context.Context, net.Conn) context.Context) {
+func (n *Node) serveHTTP(l net.Listener, handler http.Handler, mark func(context.Context, net.Conn) context.Context) (stop func() error) {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	server := &http.Server{
 		Handler: handler, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
@@ -93,16 +96,26 @@ func (n *Node) serveHTTP(l net.Listener, handler http.Handler, mark func(context
 			n.log.Error("an HTTP listener has stopped", "address", l.Addr().String(), "reason", err)
 		}
 	})
-	n.undo = append(n.undo, func() error {
+	return func() error {
 		defer serving.Wait()
 		cancel(errors.New("the node is stopping"))
-		patience, stop := context.WithTimeout(context.Background(), drainTimeout)
-		defer stop()
+		patience, release := context.WithTimeout(context.Background(), drainTimeout)
+		defer release()
 		if server.Shutdown(patience) == nil {
 			return nil
 		}
 		return server.Close()
-	})
+	}
+}
+
+func together(steps []func() error) error {
+	var running sync.WaitGroup
+	errs := make([]error, len(steps))
+	for i, step := range steps {
+		running.Go(func() { errs[i] = step() })
+	}
+	running.Wait()
+	return errors.Join(errs...)
 }
 
 // deviceTLS is a listener with the TLS that small devices can speak.
