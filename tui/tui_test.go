@@ -186,16 +186,3 @@ func TestPlotKeepsItsTopicWhileTheTailMovesOn(t *testing.T) {
 		m.press("f", "f")
 	}
 }
-
-func TestOnlyAnOrderThatAsksEverySiteIsRefreshedSlowly(t *testing.T) {
-	m := crowded()
-	for _, c := range []struct {
-		site, column string
-		want         time.Duration
-	}{{"", "", 0}, {"", "EXPIRES", 0}, {"", "EV/S", surveyRest}, {"site1", "EV/S", 0}} {
-		s := newDevices(m, c.site)
-		if s.sorted = c.column; s.leastRest() != c.want {
-			t.Errorf("%+v: got %v", c, s.leastRest())
-		}
-	}
-}

@@ -118,8 +118,12 @@ func (s *service) reload() {
 
 func (s *service) stop() error {
 	s.tell(systemd.Stopping)
+	return awaitStop(s.node.Close)
+}
+
+func awaitStop(closeNode func() error) error {
 	closed := make(chan error, 1)
-	go func() { closed <- s.node.Close() }()
+	go func() { closed <- closeNode() }()
 	select {
 	case err := <-closed:
 		return err

@@ -8,10 +8,10 @@ import (
 )
 
 func TestOnlyAHungDiskCallsForARestart(t *testing.T) {
-	if err := healthOf(store.Stats{Full: true, Shut: true, Syncing: 10 * time.Second, SyncTime: time.Hour}); err != nil {
+	if err := healthOf(store.Stats{Full: true, Shut: true, Syncing: time.Minute, SyncTime: time.Hour}); err != nil {
 		t.Errorf("a full, slow disk: %v", err)
 	}
-	if healthOf(store.Stats{Syncing: 2 * time.Minute}) == nil {
-		t.Error("a write that never ends is healthy")
+	if healthOf(store.Stats{Syncing: time.Minute + time.Millisecond}) == nil {
+		t.Error("a write that has taken over a minute is healthy")
 	}
 }

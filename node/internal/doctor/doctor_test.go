@@ -20,16 +20,17 @@ func TestJudgements(t *testing.T) {
 		want  client.FindingLevel
 		judge func(*report)
 	}{
-		"quick syncs":            {ok, func(r *report) { r.judgeSyncs([]time.Duration{ms, 200 * ms, ms}) }},
-		"slow syncs":             {warning, func(r *report) { r.judgeSyncs([]time.Duration{80 * ms, ms, 80 * ms}) }},
-		"a stalled sync":         {warning, func(r *report) { r.judgeSyncs([]time.Duration{ms, 2 * time.Second, ms}) }},
+		"quick syncs":            {ok, func(r *report) { r.judgeSyncs([]time.Duration{50 * ms, time.Second, 50 * ms}) }},
+		"slow syncs":             {warning, func(r *report) { r.judgeSyncs([]time.Duration{51 * ms, ms, 51 * ms}) }},
+		"a stalled sync":         {warning, func(r *report) { r.judgeSyncs([]time.Duration{ms, time.Second + ms, ms}) }},
 		"1970":                   {failure, func(r *report) { r.judgeClock(time.Unix(9, 0), now, false, true) }},
 		"a clock that went back": {warning, func(r *report) { r.judgeClock(now, now.Add(time.Hour), false, false) }},
 		"a corrected clock":      {ok, func(r *report) { r.judgeClock(now, now.Add(time.Hour), true, true) }},
 		"a drifting clock":       {warning, func(r *report) { r.judgeClock(now, now, false, true) }},
 		"a silent kernel":        {ok, func(r *report) { r.judgeClock(now, now, false, false) }},
 		"a full disk":            {failure, func(r *report) { r.roomInUse(store.Stats{Full: true, HeldBy: "hub"}, nil) }},
-		"a filling disk":         {warning, func(r *report) { r.roomInUse(store.Stats{}, &mesh.Report{UntilFull: time.Minute}) }},
+		"a filling disk":         {warning, func(r *report) { r.roomInUse(store.Stats{}, &mesh.Report{UntilFull: time.Hour - ms}) }},
+		"a slowly filling disk":  {ok, func(r *report) { r.roomInUse(store.Stats{}, &mesh.Report{UntilFull: time.Hour + ms}) }},
 		"one good address":       {ok, func(r *report) { r.judgePaths("hub", []mesh.Path{dead, {}}) }},
 		"no fallback":            {warning, func(r *report) { r.judgePaths("hub", []mesh.Path{{TCP: silent}}) }},
 		"no path":                {failure, func(r *report) { r.judgePaths("hub", []mesh.Path{dead, dead}) }},
@@ -37,6 +38,17 @@ func TestJudgements(t *testing.T) {
 		var r report
 		if c.judge(&r); len(r.findings) != 1 || r.findings[0].Level != c.want {
 			t.Errorf("%s: got %+v, want %s", name, r.findings, c.want)
+		}
+	}
+}
+
+func TestCertificateEndsSoonInItsLastFifthAndWithin30Days(t *testing.T) {
+	const day = 24 * time.Hour
+	end := time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)
+	for life, notice := range map[time.Duration]time.Duration{10 * day: 2 * day, 3650 * day: 30 * day} {
+		from, first := end.Add(-life), end.Add(-notice)
+		if endsSoon(from, end, first.Add(-time.Second)) || !endsSoon(from, end, first.Add(time.Second)) {
+			t.Errorf("one that lasts %v is not warned of from %v before its end", life, notice)
 		}
 	}
 }
