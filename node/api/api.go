@@ -64,6 +64,7 @@ type Server struct {
 	consumers  openRequests[consumerRoute]
 	origins    atomic.Pointer[[]string]
 	scrapes    chan struct{}
+	syncs      chan struct{}
 	diagnosing sync.Mutex
 	sameOrigin http.CrossOriginProtection
 	// complaints keeps strangers from filling the log.
@@ -75,7 +76,7 @@ func New(opts Options) *Server {
 	s := &Server{opts: opts, started: time.Now(), routes: http.NewServeMux(), visitors: newVisitors(opts), uploads: newUploads(opts)}
 	s.allowances.byTenant = map[string]*allowance{}
 	s.complaints = rate.NewLimiter(1, 20)
-	s.scrapes = make(chan struct{}, maxScrapes)
+	s.scrapes, s.syncs = make(chan struct{}, maxScrapes), make(chan struct{}, maxSyncs)
 	s.SetOrigins(opts.Origins)
 	s.addRoutes()
 	opts.Mesh.AnswerWith(s.answerQuestion)

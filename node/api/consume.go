@@ -20,6 +20,8 @@ const (
 	maxOpenConsuming = 128
 	// pullMebibytes is about the most that a pull returns, besides its last event.
 	pullMebibytes = 4
+	// maxSyncs bounds the answers that wait for the disk, which a hung one keeps beyond their requests. Others wait for a place.
+	maxSyncs = 4096
 )
 
 type consumerRoute struct {
@@ -152,12 +154,31 @@ func (m membership) answer(ctx context.Context, request client.Answers) (client.
 	}
 	answered.Accepted = len(answers) - len(answered.Stale)
 	// Even if all are stale: this may repeat a request whose answers are not on disk yet.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), syncWait)
-	defer cancel()
-	if err := m.Sync(ctx); err != nil {
+	if err := m.sync(ctx); err != nil {
 		return client.Answered{}, refuseAs(client.CodeUnconfirmed, "the answers were taken, but may not be on disk: %v", err)
 	}
 	return answered, nil
+}
+
+// sync calls Sync aside, since that heeds its context only once the store has taken the write.
+func (m membership) sync(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), syncWait)
+	defer cancel()
+	done := make(chan error, 1)
+	select {
+	case m.syncs <- struct{}{}:
+		go func() {
+			defer func() { <-m.syncs }()
+			done <- m.Sync(ctx)
+		}()
+	case <-ctx.Done():
+	}
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 func (m membership) leave(_ context.Context, request client.Leave) (client.Left, error) {

@@ -24,6 +24,8 @@ const (
 	syncWait = 15 * time.Second
 )
 
+var errNoSync = fmt.Errorf("the disk, or the twin, has not answered in %s", syncWait)
+
 // publication is one request to publish, from before its body is read until it is answered.
 type publication struct {
 	*Server
@@ -33,6 +35,20 @@ type publication struct {
 	publisher *stream.Publisher
 	// blame says which event an error is about.
 	blame func(index int, err error) error
+	// queued is set if the request was answered while its events still waited for the store to take them.
+	queued <-chan error
+}
+
+// release keeps the events charged for as long as they are in memory, which bounds what a hung disk can gather.
+func (p *publication) release() {
+	if p.queued == nil {
+		p.end()
+		return
+	}
+	go func() {
+		<-p.queued
+		p.end()
+	}()
 }
 
 // publishing is the handler for a function that reads a request's events.
@@ -53,7 +69,7 @@ func (s *Server) publishing(read func(*publication, http.ResponseWriter, *http.R
 		if p.upload, err = s.uploads.begin(who); err != nil {
 			return err
 		}
-		defer p.end()
+		defer p.release()
 		if p.publisher, err = s.opts.Streams.Connect(who, nil, cancel); err != nil {
 			return err
 		}
@@ -125,31 +141,49 @@ func (p *publication) publish(events []store.Event) error {
 	} else if p.ctx.Err() != nil {
 		return p.interrupted()
 	}
-	var batch stream.Batch
-	defer batch.Reset()
-	now, done := time.Now().UnixMilli(), make(chan error, 1)
+	batch, now := new(stream.Batch), time.Now().UnixMilli()
 	if err := each(func(e *store.Event) error {
 		e.UnixMilli = now
-		return streams.Add(&batch, p.who, e)
+		return streams.Add(batch, p.who, e)
 	}); err != nil {
+		batch.Reset()
 		return err
-	} else if err := streams.Submit(&batch, nil, func(err error) { done <- err }); err != nil {
-		return fmt.Errorf("nothing was stored: %w", err)
 	}
-	return p.confirm(done)
+	return p.commit(batch)
 }
 
-// confirm does not heed the request's context: the events are on their way, and a sync is soon over.
-func (p *publication) confirm(done <-chan error) (err error) {
+// commit does not heed the request's context: the events are on their way, and a sync is soon over.
+// It submits them aside, since the store makes a writer wait without limit while its next commit is full.
+func (p *publication) commit(batch *stream.Batch) (err error) {
+	submitted, done := make(chan error, 1), make(chan error, 1)
+	go func() {
+		err := p.opts.Streams.Submit(batch, nil, func(err error) { done <- err })
+		batch.Reset()
+		submitted <- err
+	}()
+	patience := time.After(syncWait)
 	select {
-	case err = <-done:
-	case <-time.After(syncWait):
-		err = fmt.Errorf("the disk, or the twin, has not answered in %s", syncWait)
+	case err = <-submitted:
+	case <-patience:
+		p.queued = submitted
+		return unconfirmed(errNoSync)
 	}
 	if err != nil {
-		return refuseAs(client.CodeUnconfirmed, "the events may have been stored, or none of them: %v", err)
+		return fmt.Errorf("nothing was stored: %w", err)
+	}
+	select {
+	case err = <-done:
+	case <-patience:
+		err = errNoSync
+	}
+	if err != nil {
+		return unconfirmed(err)
 	}
 	return nil
+}
+
+func unconfirmed(cause error) error {
+	return refuseAs(client.CodeUnconfirmed, "the events may have been stored, or none of them: %v", cause)
 }
 
 func (p *publication) interrupted() error {
