@@ -66,3 +66,12 @@ func BenchmarkLimits(b *testing.B) {
 		r.stop()
 	}
 }
+
+func TestPortKeeps16384Strangers(t *testing.T) {
+	if testkit.RanCapped(t, 600) {
+		return
+	}
+	scenario(t, func(t *testing.T, r *rig) {
+		testkit.CrowdWithStrangers(t, 16_384, func(c net.Conn) { go r.ServeConn(c, nil) })
+	})
+}

@@ -56,7 +56,7 @@ func (*pipes) Addr() net.Addr { return &net.TCPAddr{} }
 // rig is a whole node on synctest's time, whose HTTP ports are pipes.
 type rig struct {
 	*Node
-	t   *testing.T
+	t   testing.TB
 	dir string
 	// login is the Authorization header of requests to the API, at first that of a full token.
 	login string
@@ -152,7 +152,7 @@ func (a reply) is(t *testing.T, what, outcome string, took time.Duration) {
 	}
 }
 
-func decode[T any](t *testing.T, a reply) (value T) {
+func decode[T any](t testing.TB, a reply) (value T) {
 	t.Helper()
 	testkit.Equal(t, a.body, a.outcome(), "ok")
 	testkit.NoError(t, json.Unmarshal([]byte(a.body), &value))
