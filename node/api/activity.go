@@ -51,7 +51,7 @@ func (s *Server) gather(ctx context.Context, q activityQuery, listed []registry.
 			sites[d.Site] = true
 		}
 	}
-	told, answered := s.askActivity(ctx, q, slices.Collect(maps.Keys(sites)))
+	told, answered := askActivity(ctx, q, slices.Collect(maps.Keys(sites)), s.ask)
 	if !q.byRecord() {
 		delete(answered, s.ownSite()) // that was only the twin
 		if found, err = s.rankDevices(ctx, q, slices.DeleteFunc(listed, func(d registry.Listed) bool { return answered[d.Site] })); err != nil {

@@ -154,22 +154,22 @@ func (m membership) answer(ctx context.Context, request client.Answers) (client.
 	}
 	answered.Accepted = len(answers) - len(answered.Stale)
 	// Even if all are stale: this may repeat a request whose answers are not on disk yet.
-	if err := m.sync(ctx); err != nil {
+	if err := m.syncAside(ctx, m.Sync); err != nil {
 		return client.Answered{}, refuseAs(client.CodeUnconfirmed, "the answers were taken, but may not be on disk: %v", err)
 	}
 	return answered, nil
 }
 
-// sync calls Sync aside, since that heeds its context only once the store has taken the write.
-func (m membership) sync(ctx context.Context) error {
+// syncAside calls sync on another goroutine, since a group's heeds its context only once the store has taken the write.
+func (s *Server) syncAside(ctx context.Context, sync func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), syncWait)
 	defer cancel()
 	done := make(chan error, 1)
 	select {
-	case m.syncs <- struct{}{}:
+	case s.syncs <- struct{}{}:
 		go func() {
-			defer func() { <-m.syncs }()
-			done <- m.Sync(ctx)
+			defer func() { <-s.syncs }()
+			done <- sync(ctx)
 		}()
 	case <-ctx.Done():
 	}

@@ -84,7 +84,7 @@ func (s *Server) ask(ctx context.Context, site string, q question) (replies []re
 	return replies
 }
 
-func (s *Server) askActivity(ctx context.Context, q activityQuery, sites []string) (told []rankedDevice, answered map[string]bool) {
+func askActivity(ctx context.Context, q activityQuery, sites []string, ask func(context.Context, string, question) []reply) (told []rankedDevice, answered map[string]bool) {
 	ctx, cancel := context.WithTimeout(ctx, activityTimeout)
 	defer cancel()
 	var mu sync.Mutex
@@ -95,7 +95,7 @@ func (s *Server) askActivity(ctx context.Context, q activityQuery, sites []strin
 		turns <- struct{}{}
 		asking.Go(func() {
 			defer func() { <-turns }()
-			for _, r := range s.ask(ctx, site, question{Activity: &q}) {
+			for _, r := range ask(ctx, site, question{Activity: &q}) {
 				devices := slices.DeleteFunc(r.Devices[:min(len(r.Devices), q.Limit)], func(d rankedDevice) bool { return !q.admits(site, &d) })
 				mu.Lock()
 				told, answered[site] = append(told, devices...), true

@@ -114,7 +114,7 @@ func (s *Server) revokeDevice(r *http.Request) ([]client.Revocation, error) {
 	made = append(made, pending...)
 	slices.SortStableFunc(made, func(a, b registry.Revocation) int { return cmp.Compare(a.Site, b.Site) })
 	made = slices.CompactFunc(made, func(a, b registry.Revocation) bool { return a.Site == b.Site })
-	s.awaitSites(r.Context(), made)
+	awaitSites(r.Context(), made, s.reachable(), s.opts.Registry.LastRevoked)
 	return revocationsOf(r, made), nil
 }
 
@@ -135,14 +135,13 @@ func (s *Server) revokeAt(r *http.Request, sites []string) (made []registry.Revo
 }
 
 // awaitSites brings revocations up to date until they are applied wherever that can happen soon.
-func (s *Server) awaitSites(ctx context.Context, made []registry.Revocation) {
+func awaitSites(ctx context.Context, made []registry.Revocation, reachable map[string]bool, latest func(registry.DeviceName) (registry.Revocation, bool)) {
 	ctx, cancel := context.WithTimeout(ctx, confirmWait)
 	defer cancel()
-	reachable := s.reachable()
 	for {
 		waiting := false
 		for i, v := range made {
-			if now, ok := s.opts.Registry.LastRevoked(v.DeviceName); ok && now.ID == v.ID {
+			if now, ok := latest(v.DeviceName); ok && now.ID == v.ID {
 				made[i] = now
 				waiting = waiting || slices.ContainsFunc(now.Pending, func(node string) bool { return reachable[node] })
 			}
