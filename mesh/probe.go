@@ -93,6 +93,11 @@ func (u Uplink) Probe(ctx context.Context) ([]Path, error) {
 	if err != nil {
 		return nil, err
 	}
+	paths := u.probeWith(ctx, e.Probe)
+	return paths, errors.Join(e.Close(), ctx.Err())
+}
+
+func (u Uplink) probeWith(ctx context.Context, shake func(ctx context.Context, key ed25519.PublicKey, address, transport string) (time.Duration, error)) []Path {
 	patience, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	paths := make([]Path, len(u.Addresses))
@@ -100,9 +105,9 @@ func (u Uplink) Probe(ctx context.Context) ([]Path, error) {
 	for i, address := range u.Addresses {
 		paths[i].Address = address
 		for transport, h := range map[string]*Handshake{carrier.QUIC: &paths[i].QUIC, carrier.TCP: &paths[i].TCP} {
-			probing.Go(func() { h.Took, h.Err = e.Probe(patience, u.key, address, transport) })
+			probing.Go(func() { h.Took, h.Err = shake(patience, u.key, address, transport) })
 		}
 	}
 	probing.Wait()
-	return paths, errors.Join(e.Close(), ctx.Err())
+	return paths
 }
