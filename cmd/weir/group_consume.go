@@ -153,16 +153,20 @@ func (c *consumption) watchSignals(ctx context.Context) (stop, abort context.Con
 	go func() {
 		<-signals
 		release()
-		select {
-		case <-signals:
-		case <-time.After(c.grace):
-		}
+		awaitGrace(c.grace, signals)
 		signal.Stop(signals)
 		end()
 		// A write to a pipe that nobody reads cannot be interrupted.
 		time.AfterFunc(2*signalGrace, func() { os.Exit(exitFailed) })
 	}()
 	return stop, abort, release
+}
+
+func awaitGrace(grace time.Duration, signals <-chan os.Signal) {
+	select {
+	case <-signals:
+	case <-time.After(grace):
+	}
 }
 
 // deliver acknowledges events once they have been written out.
