@@ -157,3 +157,11 @@ func TestRefusalsTakeAtMostA64thOfTheDiskInAMonth(t *testing.T) {
 		equal(t, "within the share", written <= allowed, true)
 	})
 }
+
+func TestAChangeKeeps4KiBOfItsDetail(t *testing.T) {
+	s := newDiskSite(t)
+	for i, size := range []int{4096, 4097, 1 << 20} {
+		s.Record(Note{Action: "device.import", Detail: strings.Repeat("x", size)})
+		equal(t, fmt.Sprint("what is kept of ", size, " bytes"), strings.Count(s.journal(changeTopic)[i].Detail, "x"), 4096)
+	}
+}

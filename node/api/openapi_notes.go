@@ -7,7 +7,7 @@ const (
 	issuedNote  = "The answer has what was issued, and no later answer has the secret. "
 	nameOrder   = "In order of tenant and name."
 	siteOrder   = "In order of site, tenant and name."
-	watchedNote = "It looks at the newest 10,000 events or 32 MiB, within the last 200,000 events of all the node's streams. " +
+	watchedNote = "It looks at the newest events, up to 10,000 or 32 MiB, within the last 200,000 events of all the node's streams. " +
 		"A node works on four requests for topics or the tail at once, and the others wait. "
 	samplesNote = "Payloads are cut at 16 KiB, and a page ends after 2 MiB."
 )
