@@ -131,3 +131,13 @@ func TestBackupThatIsNotReadIsGivenUpAfter2Minutes(t *testing.T) {
 		testkit.Equal(t, "another afterwards", r.send("POST /v1/backup", "").outcome(), "ok")
 	})
 }
+
+func TestGroupAndStreamBeginWithWhatTheHelpSays(t *testing.T) {
+	withNode(t, func(t *testing.T, r *rig) {
+		g := decode[client.Group](t, r.send("POST /v1/groups", `{"name": "jobs", "stream": "events"}`))
+		got := [...]float64{float64(*g.MaxAttempts), *g.AckTimeoutSeconds, *g.BackoffSeconds, *g.MaxBackoffSeconds, float64(*g.Prefetch)}
+		testkit.Equal(t, "attempts, timeout, back-offs and prefetch", got, [...]float64{5, 30, 1, 60, 100})
+		s := decode[client.Stream](t, r.send("POST /v1/streams", `{"name": "orders", "filters": ["orders/#"]}`))
+		testkit.Equal(t, "partitions", s.Partitions, 8)
+	})
+}

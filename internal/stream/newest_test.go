@@ -2,8 +2,10 @@ package stream
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"testing"
+	"time"
 
 	"weir/store"
 )
@@ -52,28 +54,30 @@ func TestALookTakes32MiB(t *testing.T) {
 
 func TestOnlyFourLookAtOnce(t *testing.T) {
 	n := newNode(t, "hub")
-	streams, inside, leave := n.pile(1, 1, 0), make(chan struct{}), make(chan struct{})
+	streams, inside, leave := n.pile(1, 1, 0), make(chan error), make(chan struct{})
 	var looking sync.WaitGroup
 	defer looking.Wait()
 	defer close(leave)
+	patience, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
 	for range 4 {
 		looking.Go(func() {
-			if _, err := n.Newest(t.Context(), streams, 0, func(*store.Block, Message) bool {
-				inside <- struct{}{}
+			if _, err := n.Newest(patience, streams, 0, func(*store.Block, Message) bool {
+				inside <- nil
 				<-leave
 				return false
 			}); err != nil {
-				t.Error(err)
+				inside <- err
 			}
 		})
-		<-inside
+		check(t, <-inside)
 	}
 	// A look that gives up before its turn leaves the position where it was.
 	gone, giveUp := context.WithCancel(t.Context())
 	giveUp()
 	for range 100 {
 		next, err := n.Newest(gone, streams, 0, nil)
-		equal(t, "why a further one ends", err, context.Canceled)
-		equal(t, "its position", next, 0)
+		equal(t, "the position of a fifth", next, 0)
+		equal(t, "it gave up", errors.Is(err, context.Canceled), true)
 	}
 }

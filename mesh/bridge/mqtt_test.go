@@ -80,3 +80,9 @@ func TestAConnectionIsGivenUpAfter60SecondsOfSilence(t *testing.T) {
 		})
 	}
 }
+
+func TestBridgeToMQTTHas256InFlightByDefault(t *testing.T) {
+	p := plan{endpoint: endpoint{protocol: overMQTT}}
+	new(Service).fillDefaults(&p)
+	testkit.Equal(t, "in flight", p.MaxInFlight, 256)
+}

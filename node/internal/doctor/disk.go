@@ -151,10 +151,15 @@ func (r *report) roomAtRest() {
 
 // room takes a limit of zero for the default, which fits by definition.
 func (r *report) room(used, limit int64) {
-	free, err := disk.Free(r.nearestDir())
-	switch {
-	case err != nil:
+	if free, err := disk.Free(r.nearestDir()); err != nil {
 		r.failWith(err, "check the disk")
+	} else {
+		r.judgeRoom(used, free, limit)
+	}
+}
+
+func (r *report) judgeRoom(used, free, limit int64) {
+	switch {
 	case free < minFreeBytes:
 		r.fail(freeSpace, "the file system has only %s free", units.Size(free))
 	case limit > used+free:

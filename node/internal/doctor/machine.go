@@ -47,8 +47,10 @@ func (r *report) judgeClock(now, written time.Time, synced, known bool) {
 	}
 }
 
-func (r *report) fileLimit() {
-	limit, wanted := int64(lobby.MaxFiles()), int64(r.MaxConnections)+lobby.ReservedFiles
+func (r *report) fileLimit() { r.judgeFiles(int64(lobby.MaxFiles())) }
+
+func (r *report) judgeFiles(limit int64) {
+	wanted := int64(r.MaxConnections) + lobby.ReservedFiles
 	switch {
 	case limit == lobby.Unlimited:
 		r.skip("this system has no such limit")
@@ -60,8 +62,9 @@ func (r *report) fileLimit() {
 	}
 }
 
-func (r *report) udpBuffers() {
-	receive, send, err := grantedBuffers(udpBufferBytes)
+func (r *report) udpBuffers() { r.judgeBuffers(grantedBuffers(udpBufferBytes)) }
+
+func (r *report) judgeBuffers(receive, send int64, err error) {
 	switch {
 	case errors.Is(err, errors.ErrUnsupported):
 		r.skip("they are checked only on Linux")

@@ -60,9 +60,8 @@ func (c *Command) run(ctx context.Context, d *client.Delivery) (failure string, 
 		return "", err
 	}
 	var stderr tail
-	cmd := shell(ctx, c.Line)
+	cmd := c.prepare(ctx)
 	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = append(os.Environ(), variables...), bytes.NewReader(d.Event.Bytes()), os.Stdout, &stderr
-	cmd.WaitDelay = killDelay
 	if err := cmd.Start(); errors.Is(err, syscall.E2BIG) {
 		return "the event's properties do not fit in a command's environment", nil
 	} else if err != nil && ctx.Err() != nil {
@@ -82,6 +81,12 @@ func (c *Command) run(ctx context.Context, d *client.Delivery) (failure string, 
 		failure += ": " + last
 	}
 	return failure, err
+}
+
+func (c *Command) prepare(ctx context.Context) *exec.Cmd {
+	cmd := shell(ctx, c.Line)
+	cmd.WaitDelay = killDelay
+	return cmd
 }
 
 // variables sets each one, even if empty, so that none is inherited from an outer consumer.
