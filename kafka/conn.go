@@ -43,7 +43,7 @@ type conn struct {
 	publisher *stream.Publisher
 	log       *fetch.Reader
 
-	// idle starts afresh as a request begins and once it is answered.
+	// idle stops as a request begins, and starts afresh once one is answered.
 	idle            *time.Timer
 	unansweredParts atomic.Int64
 }
@@ -51,7 +51,10 @@ type conn struct {
 // task works out an answer and sends it. An error ends the connection.
 type task func() error
 
-var errIdle = fmt.Errorf("no request has come for %v", idleTimeout)
+var (
+	errIdle    = fmt.Errorf("no request has come for %v", idleTimeout)
+	errEndless = fmt.Errorf("a request has been arriving for %v", idleTimeout)
+)
 
 func newConn(s *Server, l *Listener, raw net.Conn) *conn {
 	c := &conn{server: s, listener: l, raw: raw, link: &link{conn: raw}}
@@ -137,8 +140,10 @@ func (c *conn) read(tasks chan<- task) error {
 			return err
 		}
 		inHand.Wait()
-		c.idle.Reset(idleTimeout)
+		c.idle.Stop()
+		endless := time.AfterFunc(idleTimeout, func() { c.stop(errEndless) })
 		in, err := c.receive(size, key)
+		endless.Stop()
 		if err != nil {
 			return err
 		} else if in.Key != kmsg.Produce || !serves(in.Header) {

@@ -21,7 +21,7 @@ import (
 	"weir/store"
 )
 
-// inBubble plays on synctest's time. What it stores must be too small to compress, or the bubble would own the store's shared compressor.
+// inBubble plays on synctest's time.
 func inBubble(t *testing.T, name string, play func(*testing.T, *Server)) {
 	t.Run(name, func(t *testing.T) {
 		t.Parallel()
@@ -187,9 +187,10 @@ func TestWaitingForAnAnswerIsNoSilence(t *testing.T) {
 }
 
 func TestRequestMustBring64KiBEvery30SecondsAndEndWithinTenMinutes(t *testing.T) {
+	opening := append(binary.BigEndian.AppendUint32(nil, 10<<20), 0, 0) // of a Produce
 	begin := func(t *testing.T, s *Server) *client {
 		c := s.guest(t)
-		c.write(append(binary.BigEndian.AppendUint32(nil, 10<<20), 0, 0)) // a Produce
+		c.write(opening)
 		return c
 	}
 	inBubble(t, "too slow", func(t *testing.T, s *Server) {
@@ -198,12 +199,24 @@ func TestRequestMustBring64KiBEvery30SecondsAndEndWithinTenMinutes(t *testing.T)
 		c.write(make([]byte, 64<<10-1))
 		c.closedAfter(20 * time.Second)
 	})
-	inBubble(t, "just fast enough", func(t *testing.T, s *Server) {
-		c := begin(t, s)
+	trickle := func(c *client) {
 		for range 20 {
 			time.Sleep(30*time.Second - time.Millisecond)
 			c.write(make([]byte, 64<<10))
 		}
+	}
+	inBubble(t, "just fast enough", func(t *testing.T, s *Server) {
+		c := begin(t, s)
+		trickle(c)
+		c.closedAfter(20 * time.Millisecond)
+	})
+	inBubble(t, "while an earlier one is answered", func(t *testing.T, s *Server) {
+		c := s.guest(t)
+		s.opts.Store.SetGate(store.GateWaiting)
+		c.write(encode(produce(60_000)))
+		c.write(opening)
+		trickle(c)
+		<-c.answers
 		c.closedAfter(20 * time.Millisecond)
 	})
 }
