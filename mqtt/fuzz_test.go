@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"weir/internal/auth"
+	"weir/internal/stream"
 	"weir/internal/stream/group"
 	"weir/internal/topic"
 	"weir/internal/wire"
@@ -71,7 +72,7 @@ func FuzzStoredWill(f *testing.F) {
 
 // subscribedSession has what a progress record may name: an ordinary subscription and a replay.
 func subscribedSession() (*loader, *session) {
-	l := &loader{Broker: new(Broker)}
+	l := &loader{Broker: &Broker{flights: new(stream.Allowance)}}
 	l.router.init(l.Broker)
 	s := newSession(l.Broker, sessionKey{}, nil, true)
 	for _, text := range []string{"a/#", "$replay/1h/b"} {
