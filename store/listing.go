@@ -18,6 +18,8 @@ const (
 	listPatience = 5 * time.Second
 )
 
+func (s *sizes) lossRecords() int { return int(min(s.state/8/lossRecordBytes, maxLossRecords)) }
+
 var errUnlisted = errors.New("cannot work out which events the disk has lost")
 
 // awaitList comes before retention frees or hides anything, and after it has asked
@@ -75,7 +77,7 @@ func (s *Store) listLosses(ctx context.Context, always bool) error {
 	if s.queue.stopped != nil {
 		return s.queue.stopped
 	}
-	if changes := r.apply(int(min(s.sizes.state/8/lossRecordBytes, maxLossRecords))); len(changes) > 0 || w.listed != damaged {
+	if changes := r.apply(s.sizes.lossRecords()); len(changes) > 0 || w.listed != damaged {
 		saved := make(chan struct{})
 		s.enqueue(0, append(changes, Change{metaTable, listedKey, wire.AppendUint(nil, damaged)}), func(error) { close(saved) })
 		w.listed, w.saved = damaged, saved

@@ -2,6 +2,7 @@ package store
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -10,6 +11,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"weir/internal/testkit"
 )
 
 func checkAudit(t *testing.T, s *Store, lane Lane, held, damaged uint64) {
@@ -248,6 +251,23 @@ func TestAFullListForgetsOldLossesAndMakesNewOnesWait(t *testing.T) {
 	list(missedFor, 30)
 	if got := rangesOf(reopen(t, s).wanted.lost.lanes[lane]); !slices.Equal(got, []Range{{10, 11}, {12, 13}, {20, 21}, {22, 23}, {30, 31}}) {
 		t.Fatalf("the list is %v", got)
+	}
+}
+
+func TestListHasALossForEach26KBOfDiskUpTo65536(t *testing.T) {
+	if testkit.RanCapped(t, 300) {
+		return
+	}
+	for maxDisk, limit := range map[int64]int{25_600 * 2500: 2500, 25_600 * 65_535: 65_535, 1 << 40: 65_536} {
+		for _, found := range []int{limit, 10 * limit} {
+			s, c := openStore(t, Options{MaxDisk: maxDisk}), &census{Position: Position{End: Seq(2 * found)}}
+			for i := range Seq(found) {
+				c.news = append(c.news, loss{Range: Range{2 * i, 2*i + 1}, before: 1})
+			}
+			revision{&s.wanted, map[Lane]*census{foreignLane(1): c}, 0, 0, s.Now()}.apply(s.sizes.lossRecords())
+			testkit.Equal(t, fmt.Sprint("the listed ranges of ", found), s.wanted.lost.count, limit)
+			check(t, s.Close())
+		}
 	}
 }
 
