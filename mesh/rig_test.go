@@ -21,6 +21,7 @@ import (
 	"weir/internal/auth"
 	"weir/internal/registry"
 	"weir/internal/relay"
+	"weir/internal/storetest"
 	"weir/internal/stream"
 	"weir/internal/testkit"
 	"weir/mesh/internal/carrier"
@@ -29,26 +30,7 @@ import (
 
 // These tests run real stores, registries and links inside a synctest bubble, so time is exact and costs nothing.
 
-func TestMain(m *testing.M) {
-	if err := warmCodecs(); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-	m.Run()
-}
-
-// warmCodecs makes the store's shared compressor and decompressor outside any bubble, which would own their channels.
-func warmCodecs() error {
-	dir, err := os.MkdirTemp("", "weir-test-")
-	for i := 0; i < 2 && err == nil; i++ {
-		var st *store.Store
-		if st, err = store.Open(store.Options{Dir: dir, MaxDisk: store.MinDisk}); err == nil {
-			_, err = st.Read(store.Query{})
-			err = errors.Join(err, st.Submit(store.Write{Entries: []store.Entry{{Event: store.Event{Payload: make([]byte, 4096)}}}}), st.Close())
-		}
-	}
-	return errors.Join(err, os.RemoveAll(dir))
-}
+func TestMain(m *testing.M) { storetest.Main(m) }
 
 var check = testkit.NoError
 

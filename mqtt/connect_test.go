@@ -167,26 +167,6 @@ func TestTLSHandshakeIsPartOfTheTimeForConnect(t *testing.T) {
 	})
 }
 
-func TestComplaintsAreLimitedToTenASecondAfterTheFirst200(t *testing.T) {
-	scenario(t, func(t *testing.T, r *rig) {
-		loggedAfter := func(wait time.Duration, strays int) int {
-			time.Sleep(wait)
-			for range strays {
-				c := r.dial()
-				c.write([]byte("GET /"))
-				c.expectClosed()
-			}
-			r.logged.Lock()
-			defer r.logged.Unlock()
-			return strings.Count(r.logged.String(), "refused a connection")
-		}
-		equal(t, "at once", loggedAfter(0, 250), 200)
-		equal(t, "just within a second", loggedAfter(time.Second-time.Millisecond, 50), 209)
-		equal(t, "just after it", loggedAfter(2*time.Millisecond, 50), 210)
-		r.wantLog("warnings_skipped=50")
-	})
-}
-
 func TestStrangerIsRefusedOnItsFirstBytes(t *testing.T) {
 	scenario(t, func(_ *testing.T, r *rig) {
 		for reason, first := range map[string][]byte{

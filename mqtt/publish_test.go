@@ -10,9 +10,8 @@ import (
 
 	"github.com/eclipse/paho.golang/packets"
 
-	"weir/store"
-
 	"weir/internal/topic"
+	"weir/store"
 )
 
 func TestDeliveryIsAtTheLowerQoS_MQTT_3_8_4_8(t *testing.T) {

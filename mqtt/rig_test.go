@@ -14,6 +14,7 @@ import (
 
 	"weir/internal/auth"
 	"weir/internal/registry"
+	"weir/internal/storetest"
 	"weir/internal/stream"
 	"weir/internal/stream/group"
 	"weir/internal/testkit"
@@ -23,33 +24,7 @@ import (
 // The tests run on a real store, inside a synctest bubble: time is exact, and
 // synctest.Wait proves that nothing more is coming.
 
-func TestMain(m *testing.M) {
-	if err := warmCodecs(); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-	m.Run()
-}
-
-// warmCodecs makes the store's shared compressor and decompressor outside any bubble, which would own their channels.
-func warmCodecs() error {
-	dir, err := os.MkdirTemp("", "weir-test-")
-	if err != nil {
-		return err
-	}
-	for range 2 {
-		st, err := store.Open(store.Options{Dir: dir, MaxDisk: store.MinDisk})
-		if err != nil {
-			return err
-		}
-		_, readErr := st.Read(store.Query{})
-		writeErr := st.Submit(store.Write{Entries: []store.Entry{{Event: store.Event{Payload: make([]byte, 4096)}}}})
-		if err := errors.Join(readErr, writeErr, st.Close()); err != nil {
-			return err
-		}
-	}
-	return os.RemoveAll(dir)
-}
+func TestMain(m *testing.M) { storetest.Main(m) }
 
 var check = testkit.NoError
 

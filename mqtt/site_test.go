@@ -204,18 +204,6 @@ func TestValuesMergedWithoutEventsReachASubscriberOnceEach(t *testing.T) {
 	})
 }
 
-func TestVersionOverFiveMinutesAheadRanksByItsArrival(t *testing.T) {
-	scenario(t, func(_ *testing.T, r *rig) {
-		fast, right := r.addSite("fast"), r.addSite("right")
-		for lead, want := range map[time.Duration]string{5 * time.Minute: "fast", 5*time.Minute + time.Millisecond: "right", 1000 * time.Hour: "right"} {
-			fast.send(lead.String(), "fast", uint64(time.Now().Add(lead).UnixMilli()))
-			time.Sleep(time.Second)
-			right.send(lead.String(), "right", uint64(time.Now().UnixMilli()))
-			r.connect("").subscribe(lead.String(), 1).receives(want)
-		}
-	})
-}
-
 func TestLateEventIsMarkedForThoseWhoAskForMetadata(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		one, sub := r.addSite("one"), r.connect("sub")

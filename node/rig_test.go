@@ -8,7 +8,6 @@ import (
 	"crypto/x509"
 	"encoding/base64"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -20,9 +19,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	"weir/internal/storetest"
 	"weir/internal/testkit"
 	"weir/node/api/client"
-	"weir/store"
 )
 
 // moment is how far from a limit the tests try each side of it.
@@ -62,21 +61,9 @@ type rig struct {
 	login string
 }
 
-// warmCodecs makes the store's shared compressor and decompressor outside any bubble, which would own their channels.
-func warmCodecs(t *testing.T) {
-	dir := t.TempDir()
-	for range 2 {
-		st, err := store.Open(store.Options{Dir: dir, MaxDisk: store.MinDisk})
-		testkit.NoError(t, err)
-		_, err = st.Read(store.Query{})
-		testkit.NoError(t, errors.Join(err, st.Submit(store.Write{Entries: []store.Entry{{Event: store.Event{Payload: make([]byte, 4096)}}}}), st.Close()))
-	}
-}
-
-var warming sync.Once
+func TestMain(m *testing.M) { storetest.Main(m) }
 
 func withNode(t *testing.T, test func(t *testing.T, r *rig)) {
-	warming.Do(func() { warmCodecs(t) })
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		time.Sleep(time.Until(time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC))) // a node takes 2000 for a clock that is not set

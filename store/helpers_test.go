@@ -18,6 +18,8 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	// The shared codecs' channels would belong to the synctest bubble that used them first.
+	must(decompressor().DecodeAll(compressor().EncodeAll(make([]byte, 4096), nil), nil))
 	// Badger leaves these two behind when it fails to open a damaged instance, which the store tries once.
 	goleak.VerifyTestMain(m,
 		goleak.IgnoreTopFunction("github.com/dgraph-io/ristretto/v2/z.(*AllocatorPool).freeupAllocators"),

@@ -7,7 +7,7 @@ import (
 )
 
 // layers is top down. A package may import its own tree and the layers below. Whatever is not named is at the bottom.
-var layers = []string{"test", "cmd/weir", "tui", "node", "firmware-config", "internal/inventory", "kafka", "mqtt", "mesh", "internal/stream", "internal/auth", "internal/registry", "store"}
+var layers = []string{"test", "cmd/weir", "tui", "node", "firmware-config", "internal/inventory", "kafka", "mqtt", "mesh", "internal/stream", "internal/auth", "internal/registry", "internal/storetest", "store"}
 
 func within(pkg, tree string) bool { return pkg == tree || strings.HasPrefix(pkg, tree+"/") }
 
@@ -43,7 +43,7 @@ func TestBinaryHasNothingThatIsOnlyForTests(t *testing.T) {
 	listing := command(t, "go", "list", "-deps", "weir/cmd/weir").succeeds()
 	contains(t, listing, "weir/store\n")
 	for pkg := range strings.FieldsSeq(listing) {
-		for _, tree := range []string{"weir/internal/natstest", "weir/internal/testkit", "weir/test", "github.com/nats-io/nats-server"} {
+		for _, tree := range []string{"weir/internal/natstest", "weir/internal/storetest", "weir/internal/testkit", "weir/test", "github.com/nats-io/nats-server"} {
 			if within(pkg, tree) {
 				t.Errorf("the binary imports %s", pkg)
 			}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"weir/internal/registry"
@@ -56,7 +57,7 @@ func TestResendsAreRemovedOnlyInTheirOwnStreamAndOnlyWithAWindow(t *testing.T) {
 }
 
 func TestAWindowRunsFromTheFirstEventAndAChangeAppliesToIt(t *testing.T) {
-	inBubble(t, func(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
 		n := newNode(t, "hub")
 		orders := n.addStream(registry.Stream{Name: "orders", DedupeWindow: time.Minute})
 		lasts := func(window time.Duration) {

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"weir/internal/auth"
@@ -314,7 +315,7 @@ func TestARunawayDeviceIsHeldAndItsNeighboursAreNot(t *testing.T) {
 }
 
 func TestARaisedDiskQuotaReleasesAPublisherWithinASecond(t *testing.T) {
-	inBubble(t, func(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
 		s := newDiskSite(t)
 		ofTenant, ofDevice := s.tenant("acme", diskQuota), s.device(registry.DefaultTenant, "router", diskQuota)
 		s.cut(1)

@@ -2,6 +2,7 @@ package stream
 
 import (
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"weir/internal/registry"
@@ -50,7 +51,7 @@ func TestALiftedRateReleasesAWaitingPublishWithinASecond(t *testing.T) {
 		"the device's rate":      {DeviceQuota: registry.Quota{Rate: 1}},
 		"the device's bandwidth": {DeviceQuota: registry.Quota{Bytes: 1}},
 	} {
-		inBubble(t, func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) {
 			s := newDiskSite(t)
 			p, err := s.Connect(s.tenant("acme", 0), nil, nil)
 			check(t, err)
@@ -76,7 +77,7 @@ func TestALiftedRateReleasesAWaitingPublishWithinASecond(t *testing.T) {
 }
 
 func TestALoweredQuotaEndsTheNewestConnectionWithinASecond(t *testing.T) {
-	inBubble(t, func(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
 		s, ended := newDiskSite(t), make(chan int, 2)
 		who := s.tenant("acme", 0)
 		for i := range 2 {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"weir/internal/registry"
@@ -142,7 +143,7 @@ func TestWrongClockNeitherSpreadsNorWinsForEver(t *testing.T) {
 
 func TestAVersionIsBelievedUpToFiveMinutesAhead(t *testing.T) {
 	for lead, believed := range map[time.Duration]bool{5 * time.Minute: true, 5*time.Minute + time.Millisecond: false, 100 * 365 * 24 * time.Hour: false} {
-		inBubble(t, func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) {
 			setClock()
 			hub := newNode(t, "hub")
 			fast, right := hub.invite("fast", registry.Site), hub.invite("right", registry.Site)

@@ -9,7 +9,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -78,23 +77,10 @@ func (n *node) sample(name string, at time.Time, payload string) {
 	check(n.t, errors.Join(n.publish(e), n.store.Apply()))
 }
 
-// inBubble runs a test in virtual time. The store's shared codecs are made first, or the bubble would own their channels.
-func inBubble(t *testing.T, test func(*testing.T)) {
-	codecsMade.Do(func() {
-		n := newNode(t, "outside")
-		n.sample("a", time.Now(), strings.Repeat("a", 4096))
-		n.restart()
-		equal(t, "events read from the disk", len(n.under("a")), 1)
-	})
-	synctest.Test(t, test)
-}
-
-var codecsMade sync.Once
-
 var everyMinute = route.Rule{Filter: "raw/+", Action: route.Downsample, To: "sum/{1}", Window: time.Minute}
 
 func TestSummariesCountEachEventOnceAcrossRestarts(t *testing.T) {
-	inBubble(t, func(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
 		n := newNode(t, "site")
 		n.addStream(registry.Stream{Name: "audit"})
 		n.sample("raw/a", time.Now(), "1000")
@@ -121,7 +107,7 @@ func TestSummariesCountEachEventOnceAcrossRestarts(t *testing.T) {
 func TestASummaryIsWrittenTwoToThreeSecondsAfterItsWindow(t *testing.T) {
 	// The route looks at its windows in steps that count from its start.
 	for _, start := range []time.Duration{0, 999 * time.Millisecond, 1999 * time.Millisecond} {
-		inBubble(t, func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) {
 			pass(start)
 			n := newNode(t, "site")
 			n.addRoute("minute", everyMinute)
@@ -135,7 +121,7 @@ func TestASummaryIsWrittenTwoToThreeSecondsAfterItsWindow(t *testing.T) {
 }
 
 func TestABacklogMakesWholeWindowsAtTheHubAndALateEventAnother(t *testing.T) {
-	inBubble(t, func(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
 		hub, began := newNode(t, "hub"), time.Now()
 		site := hub.invite("site", registry.Site)
 		rule := everyMinute
@@ -218,7 +204,7 @@ func TestANodeCopiesWhatArrivesOnceAcrossRestarts(t *testing.T) {
 }
 
 func TestARouteWhoseBacklogFillsTheDiskLetsGoOfItAfter30Seconds(t *testing.T) {
-	inBubble(t, func(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
 		n := newNode(t, "hub")
 		def := n.defineRoute(registry.Route{Name: "all", Node: n.key.ID, Rule: route.Rule{Filter: "a", Action: route.Copy, To: "b"}})
 		// With its readers stopped, the node fills up with what the route has yet to read.
@@ -246,7 +232,7 @@ func TestARouteWhoseBacklogFillsTheDiskLetsGoOfItAfter30Seconds(t *testing.T) {
 }
 
 func TestARouteIsFailingUntilItHasGoneFiveMinutesWithoutAFailure(t *testing.T) {
-	inBubble(t, func(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
 		n := newNode(t, "site")
 		def := n.addRoute("minute", everyMinute)
 		equal(t, "at first", n.RouteStats(def).Failing, false)

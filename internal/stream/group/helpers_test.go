@@ -6,13 +6,13 @@ import (
 	"log/slog"
 	"strconv"
 	"strings"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"weir/internal/auth"
 	"weir/internal/registry"
+	"weir/internal/storetest"
 	"weir/internal/stream"
 	"weir/internal/testkit"
 	"weir/store"
@@ -74,13 +74,12 @@ func newNode(t testing.TB, name string, disk int64) *rig {
 	return r
 }
 
-// inBubble gives a test a rig in virtual time. The store's shared compressor is made first, or the bubble would own its channel.
+func TestMain(m *testing.M) { storetest.Main(m) }
+
+// inBubble gives a test a rig in virtual time.
 func inBubble(t *testing.T, test func(*testing.T, *rig)) {
-	compressorMade.Do(func() { newRig(t, 1).publish(job("a", strings.Repeat("a", 4096))) })
 	synctest.Test(t, func(t *testing.T) { test(t, newRig(t, 1)) })
 }
-
-var compressorMade sync.Once
 
 // liveInBubble is inBubble for groups that have their goroutines.
 func liveInBubble(t *testing.T, test func(*testing.T, *rig)) {

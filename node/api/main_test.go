@@ -1,0 +1,9 @@
+package api
+
+import (
+	"testing"
+
+	"weir/internal/storetest"
+)
+
+func TestMain(m *testing.M) { storetest.Main(m) }
