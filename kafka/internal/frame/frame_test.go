@@ -27,7 +27,7 @@ func parse(input []byte, limit int) (h Header, _ kmsg.Request, _ error) {
 }
 
 func TestProduceIsRefusedForItsPartitionsBeforeTheyAreDecoded(t *testing.T) {
-	for partitions, refused := range map[int]bool{maxProduceParts - 1: false, maxProduceParts: true} {
+	for partitions, refused := range map[int]bool{4095: false, 4096: true} {
 		r := &kmsg.ProduceRequest{Version: 8, Topics: []kmsg.ProduceRequestTopic{{Partitions: make([]kmsg.ProduceRequestTopicPartition, partitions)}}}
 		if _, _, err := parse(encode(r), MaxOtherBytes); errors.Is(err, ErrMalformed) != refused {
 			t.Errorf("%d partitions: got %v", partitions, err)
@@ -36,7 +36,7 @@ func TestProduceIsRefusedForItsPartitionsBeforeTheyAreDecoded(t *testing.T) {
 }
 
 func TestProduceIsRefusedForANameThatNoTopicCanHave(t *testing.T) {
-	for size, refused := range map[int]bool{maxTopicBytes: false, maxTopicBytes + 1: true} {
+	for size, refused := range map[int]bool{249: false, 250: true, 32_000: true} {
 		r := &kmsg.ProduceRequest{Version: 8, Topics: []kmsg.ProduceRequestTopic{{Topic: strings.Repeat("x", size)}}}
 		if _, _, err := parse(encode(r), MaxOtherBytes); errors.Is(err, ErrMalformed) != refused {
 			t.Errorf("%d bytes: got %v", size, err)

@@ -93,3 +93,17 @@ func TestProducerIsRememberedFor24Hours(t *testing.T) {
 		}
 	})
 }
+
+func TestLastFiveBatchesAreRemembered(t *testing.T) {
+	const batches = 100
+	table := newTable(t)
+	for sequence := range int32(batches) {
+		_, err := table.offer(Key{}, Claim{Sequence: sequence, Count: 1}, nil)
+		check(t, err)
+	}
+	for back, want := range map[int32]error{1: nil, 5: nil, 6: kerr.OutOfOrderSequenceNumber, batches: kerr.OutOfOrderSequenceNumber} {
+		if fresh, err := table.offer(Key{}, Claim{Sequence: batches - back, Count: 1}, nil); fresh || !errors.Is(err, want) {
+			t.Errorf("a resend from %d back: got %v and %v", back, fresh, err)
+		}
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"math/bits"
 	"reflect"
 	"slices"
 	"testing"
@@ -17,6 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"weir/internal/stream"
+	"weir/internal/testkit"
 	"weir/store"
 )
 
@@ -120,4 +122,19 @@ func comeBack(t *testing.T, e *store.Event) (got Record) {
 		t.Fatalf("%d bytes, where %d were reckoned with: %v", w.Len(), rendered.MostBytes(), err)
 	}
 	return got
+}
+
+// Level 19 asks for a window of 8 MiB, and level 20 for 32 MiB.
+func TestZstdWindowMayBeAsLargeAsAnUnpackedBatch(t *testing.T) {
+	if testkit.RanCapped(t, 60) {
+		return
+	}
+	u := NewUnpacker(16 << 20)
+	for window, taken := range map[uint]bool{8 << 20: true, 16 << 20: true, 32 << 20: false, 1 << 31: false} {
+		// The frame gives its window and no size, as a streaming packer's does, and has one raw byte.
+		packed := []byte{0x28, 0xb5, 0x2f, 0xfd, 0, byte(bits.TrailingZeros(window)-10) << 3, 9, 0, 0, 'x'}
+		if got, err := u.unpack(codecZstd, packed); taken != (err == nil) || taken && string(got) != "x" {
+			t.Errorf("a window of %d bytes: got %q and %v", window, got, err)
+		}
+	}
 }
