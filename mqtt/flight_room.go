@@ -18,7 +18,7 @@ const (
 	flightRoomStepBytes = 64 * flightBytes
 	// A session's only flight is never refused up to shortFlightBytes, which is about what the session itself takes.
 	// A longer one may overdraw the allowance to flightOverdraft times its size.
-	shortFlightBytes    = 256
+	shortFlightBytes    = flightBytes + 250
 	flightOverdraft     = 4
 	flightRetryInterval = time.Second
 )

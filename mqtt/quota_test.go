@@ -378,3 +378,31 @@ func TestDevicesRetainedValueWaitsForItsEarlierWillUnderAnyClientID(t *testing.T
 		equal(t, "the statuses", strings.Join(payloads(r.connect("").subscribe("$replay/start/status", 1).drain()), " "), "gone back")
 	})
 }
+
+func TestPublishesAreHeldUpToTheirNumberOrBytes(t *testing.T) {
+	if testkit.RanCapped(t, 300) {
+		return
+	}
+	for name, c := range map[string]struct {
+		qos              byte
+		eventBytes, want int
+		// After half the keep-alive the broker reads as far ahead as it will.
+		after time.Duration
+	}{
+		"256":                {1, 512, 256, 0},
+		"256 KiB":            {1, 4 << 10, 64, 0},
+		"no more at QoS 1":   {1, 4 << 10, 64, time.Minute},
+		"8 MiB at QoS 0":     {0, 64 << 10, 128, time.Minute},
+		"over 256, at QoS 0": {0, 16 << 10, 512, time.Minute},
+	} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, func(t *testing.T, r *rig) {
+				payload := make([]byte, c.eventBytes-int(eventBytes(&store.Event{Topic: "a", Client: "c"})))
+				flood := r.connect("c", r.limited("router", registry.Quota{Rate: 1}), keepAlive(30))
+				flood.pour(&packets.Publish{Topic: "a", QoS: c.qos, Payload: payload}, 3*c.want)
+				r.acceptedAfter(c.after, "default")
+				equal(t, "the bytes that are held", int(r.parked.Used()), c.want*c.eventBytes)
+			})
+		})
+	}
+}

@@ -2,7 +2,9 @@ package mqtt
 
 import (
 	"fmt"
+	"io"
 	"math"
+	"net"
 	"strings"
 	"testing"
 	"time"
@@ -310,5 +312,66 @@ func TestWindowWidensUnaskedWhenRoomComesBack(t *testing.T) {
 		if more := len(late.hold()); first == 20 || first+more != 20 {
 			t.Errorf("got %d, then %d more, with %d of the allowance used", first, more, r.flights.Used())
 		}
+	})
+}
+
+func TestDeliveriesStopOnceTheirTextsTake128KiB(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		pub := r.connect("pub")
+		for i := range 512 {
+			pub.retain(fmt.Sprintf("%01023d", i), "x") // which is 1 KiB with the filter
+		}
+		equal(t, "the deliveries", len(r.connect("sub").subscribe("+", 1).hold()), 128)
+	})
+}
+
+func TestSessionHasEightDeliveriesOnceAllHaveAnEighthOfTheBudget(t *testing.T) {
+	for roomBytes, want := range map[int64]int{0: 8, 2000: 100} {
+		t.Run(fmt.Sprint("with room for ", roomBytes), func(t *testing.T) {
+			scenario(t, func(t *testing.T, r *rig) {
+				r.flights.Add(registry.DefaultTenant, r.store.MaxStateBytes()/8-roomBytes)
+				sub := r.connect("sub", persistent).subscribe("a", 1)
+				r.publish("a", numbers(100)...)
+				equal(t, "the deliveries", len(sub.hold()), want)
+			})
+		})
+	}
+}
+
+func TestTextOfOver250BytesWaitsOnceAllTakeHalfTheBudget(t *testing.T) {
+	for _, c := range []struct {
+		textBytes int
+		roomBytes int64
+		want      int
+	}{{250, 0, 1}, {251, 0, 0}, {8000, 0, 0}, {251, 300, 1}} {
+		t.Run(fmt.Sprint(c.textBytes, " with room for ", c.roomBytes), func(t *testing.T) {
+			scenario(t, func(t *testing.T, r *rig) {
+				r.flights.Add(registry.DefaultTenant, r.store.MaxStateBytes()/2-c.roomBytes)
+				r.connect("pub").retain(strings.Repeat("x", c.textBytes-len("+")), "x")
+				equal(t, "the deliveries", len(r.connect("sub", persistent).subscribe("+", 1).hold()), c.want)
+			})
+		})
+	}
+}
+
+func TestClientMayLeave1MiBOfAnswersUnread(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		ours, theirs := net.Pipe()
+		defer func() { check(t, ours.Close()) }()
+		go r.ServeConn(theirs, r.directory.Anonymous())
+		send := func(packets string) {
+			_, err := io.WriteString(ours, packets)
+			check(t, err)
+			time.Sleep(time.Second)
+		}
+		const ping = "\xc0\x00" // whose answer is as long
+		send("\x10\x0d\x00\x04MQTT\x04\x02\x00\x00\x00\x01c")
+		send(strings.Repeat(ping, 1<<20/len(ping)))
+		time.Sleep(time.Minute)
+		equal(t, "connected at the limit", r.Stats().Connected, 1)
+		send(ping)
+		time.Sleep(time.Minute)
+		equal(t, "connected past it", r.Stats().Connected, 0)
+		r.wantLog("1048578 bytes of answers unread")
 	})
 }
