@@ -19,12 +19,12 @@ func TestANodeDialsOnlySoManyOthers(t *testing.T) {
 		site := w.box("site")
 		site.joining.Lock()
 		defer site.joining.Unlock()
-		for i := range 10 * maxContacts {
+		for i := range 10 * 32 {
 			inv := *sampleInvitation
 			inv.key = make(ed25519.PublicKey, ed25519.PublicKeySize)
 			inv.key[0], inv.key[1] = byte(i), byte(i>>8)
 			_, err := site.addContact(&inv, nil)
-			if i < maxContacts {
+			if i < 32 {
 				check(w.T, err)
 			} else {
 				equal(w.T, "one too many is refused", errors.Is(err, registry.ErrInvalid), true)

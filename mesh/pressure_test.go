@@ -1,6 +1,7 @@
 package mesh
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -215,4 +216,13 @@ func TestAlarmPassesABacklogOnAThinLink(t *testing.T) {
 		w.settle()
 		equal(w.T, "the metrics", slices.Equal(slices.DeleteFunc(hub.labels(), func(l string) bool { return l == "alarm" }), metrics), true)
 	})
+}
+
+func TestAQueueHasCreditUntilItHoldsFourTimesTheRoomThatIsLeft(t *testing.T) {
+	const free = 1_000_000
+	for held, want := range map[int64]int64{3 * free: free / 5, 4*free - 5: 1, 4 * free: 0, 1000 * free: 0} {
+		var c credits
+		c.reset(&survey{freeBytes: free, queues: map[queue]int64{{}: held}})
+		equal(t, fmt.Sprint("the credit at ", held, " bytes"), c.share(queue{}), want)
+	}
 }

@@ -89,11 +89,12 @@ func TestAFloodOfQuestionsGetsAboutAsManyAnswersAsMayWait(t *testing.T) {
 			return answered
 		}
 		w.eventually("the site answers", func() bool { return askAtOnce(1) == 1 })
+		const limit = 256
 		// Those that are being sent or answered no longer wait, so some more get through.
-		if answered := askAtOnce(20 * maxQuestions); answered < maxQuestions || answered > 3*maxQuestions {
+		if answered := askAtOnce(20 * limit); answered < limit || answered > 3*limit {
 			w.Errorf("%d were answered", answered)
 		}
-		equal(w.T, "answers at the limit, after the flood", askAtOnce(maxQuestions), maxQuestions)
+		equal(w.T, "answers at the limit, after the flood", askAtOnce(limit), limit)
 	})
 }
 
@@ -102,8 +103,9 @@ func TestAQuestionGoesOnlySoFar(t *testing.T) {
 		return
 	}
 	simulate(t, func(w *world) {
+		const limit = 16
 		chain := []*box{w.box("hub")}
-		for i := range 2 * frame.MaxQuestionHops {
+		for i := range 2 * limit {
 			site := chain[i].site(fmt.Sprint("below-", i+1))
 			site.AnswerWith(func(question []byte) []byte { return question })
 			chain = append(chain, site)
@@ -112,10 +114,21 @@ func TestAQuestionGoesOnlySoFar(t *testing.T) {
 			return len(chain[from].Ask(w.Context(), fmt.Sprint("below-", to), []byte("?")))
 		}
 		w.eventually("the furthest site answers", func() bool {
-			return answers(0, frame.MaxQuestionHops) == 1 && answers(1, frame.MaxQuestionHops+1) == 1 &&
-				answers(frame.MaxQuestionHops, 2*frame.MaxQuestionHops) == 1
+			return answers(0, limit) == 1 && answers(1, limit+1) == 1 &&
+				answers(limit, 2*limit) == 1
 		})
-		equal(w.T, "answers from one further", answers(0, frame.MaxQuestionHops+1), 0)
-		equal(w.T, "answers from twice as far", answers(0, 2*frame.MaxQuestionHops), 0)
+		equal(w.T, "answers from one further", answers(0, limit+1), 0)
+		equal(w.T, "answers from twice as far", answers(0, 2*limit), 0)
 	})
+}
+
+func Test256QuestionsWaitBehindOneThatIsStuck(t *testing.T) {
+	var q workQueue
+	begun, release := make(chan struct{}), make(chan struct{})
+	defer close(release)
+	q.add(1, func() { close(begun); <-release })
+	<-begun
+	for i := range 100 * 256 {
+		equal(t, fmt.Sprint("question ", i+1, " waits"), q.add(1, func() {}), i < 256)
+	}
 }

@@ -47,3 +47,30 @@ func TestEveryLinkThatAskedAboutALaneHearsOfIt(t *testing.T) {
 		t.Errorf("%v are remembered", g.askers)
 	}
 }
+
+func TestANodeOfARegionGivesASiteCreditFor16MiB(t *testing.T) {
+	simulate(t, func(w *world) {
+		hub := w.box("hub", roomy)
+		site := hub.site("site")
+		site.publish("a", "first")
+		w.settle()
+		g, l := &regional{mesh: hub.Mesh}, hub.linkTo(site.plan.Load().self.ID)
+		var lane store.Lane
+		lane.Node = l.ID
+		equal(w.T, "the credit", g.credit(l, lane, 0), 16<<20)
+	})
+}
+
+func TestAnInvitationToARegionNamesEachNodesFirstHostBeforeAnySecond(t *testing.T) {
+	for _, nodes := range []int{7, 8, 16, 17, 1000} {
+		var lists [][]string
+		for _, node := range numbered("node", nodes) {
+			lists = append(lists, []string{"first." + node, "second." + node})
+		}
+		named := interleave(lists)
+		equal(t, "the hosts that are named", len(named), min(2*nodes, 16))
+		for i := range min(nodes, 16) {
+			equal(t, "a host", named[i], lists[i][0])
+		}
+	}
+}

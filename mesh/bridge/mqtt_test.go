@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"os"
@@ -85,4 +86,28 @@ func TestBridgeToMQTTHas256InFlightByDefault(t *testing.T) {
 	p := plan{endpoint: endpoint{protocol: overMQTT}}
 	new(Service).fillDefaults(&p)
 	testkit.Equal(t, "in flight", p.MaxInFlight, 256)
+}
+
+func TestHeldBridgeKeeps4096EventsAtQoS0Or8MiB(t *testing.T) {
+	for eventBytes, want := range map[int]int{1: 4096, 2 << 10: 4096, 4 << 10: 2048, 1<<20 - 1: 9, 1 << 20: 8} {
+		x, a, kept := newInbox(), arrival{}, 0
+		a.Payload = make([]byte, eventBytes)
+		for range 100 * want {
+			if x.put(a) {
+				kept++
+			}
+		}
+		testkit.Equal(t, fmt.Sprint("the events of ", eventBytes, " bytes that are kept"), kept, want)
+	}
+}
+
+func TestEventIsSetAsideOnceTheBrokerHasHungUpAtItSixTimes(t *testing.T) {
+	var s suspect
+	for range 5 {
+		s.strike(1, io.EOF) // which must not count against the next event
+	}
+	for failures := 1; failures <= 100; failures++ {
+		s.strike(2, io.EOF)
+		testkit.Equal(t, fmt.Sprint("it is set aside after ", failures), s.verdict(2) != nil, failures >= 6)
+	}
 }

@@ -167,14 +167,15 @@ func TestLinksThatWouldFillTheRealBudgetTwiceStayWithinIt(t *testing.T) {
 		return
 	}
 	simulate(t, 10*time.Millisecond, func(t *testing.T, n *network) {
-		const sites = 2*budgetBytes/((Channels-1)*maxWindowBytes) + 1
+		const eachBytes, allBytes = 6 << 20, 96 << 20
+		const sites = 2*allBytes/((Channels-1)*eachBytes) + 1
 		var downs []*conn
 		for range sites {
 			up, down := trusted(n.pair(TCP))
 			downs = append(downs, down)
 			for channel := 1; channel < Channels; channel++ {
 				go flood(up, channel)
-				_, err := io.CopyN(io.Discard, down.Channel(channel), maxWindowBytes) // which opens the window fully
+				_, err := io.CopyN(io.Discard, down.Channel(channel), eachBytes) // which opens the window fully
 				must(t, err)
 			}
 		}
@@ -183,10 +184,10 @@ func TestLinksThatWouldFillTheRealBudgetTwiceStayWithinIt(t *testing.T) {
 		for _, down := range downs {
 			held += unread(down)
 		}
-		if first := unread(downs[0]); first < maxWindowBytes || first > (Channels-1)*maxWindowBytes {
+		if first := unread(downs[0]); first < eachBytes || first > (Channels-1)*eachBytes {
 			t.Errorf("the hub holds %d bytes of the first link", first)
 		}
-		if held < budgetBytes/2 || held > budgetBytes {
+		if held < allBytes/2 || held > allBytes {
 			t.Errorf("the hub holds %d bytes", held)
 		}
 	})

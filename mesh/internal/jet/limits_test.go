@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -217,4 +218,49 @@ func TestALimitThatIsLoweredLaterIsNoticed(t *testing.T) {
 	h.publish(upward, numbered(1, 2)[0], store.Event{Topic: "t", Payload: noise(3000)}, numbered(3, 4)[0])
 	h.awaitExported(h.own(upward), 4)
 	same(t, "events", h.payloads(), []string{"0", "1", "", "3"})
+}
+
+func TestAnEventIsSetAsideOnlyPastItsLimit(t *testing.T) {
+	// The margin is room for the headers that every event has.
+	const margin = 400
+	payload := func(bytes int) store.Event { return store.Event{Topic: "t", Payload: noise(bytes)} }
+	properties := func(bytes int) store.Event {
+		value := strings.Repeat("x", bytes/2)
+		return store.Event{Topic: "t", Properties: stream.AppendUserProperty(stream.AppendUserProperty(nil, "a", value), "b", value)}
+	}
+	for name, c := range map[string]struct {
+		streamBytes int64
+		limit       int
+		event       func(bytes int) store.Event
+	}{
+		"the server's default": {0, 1 << 20, payload},
+		"half the stream":      {200_000, 100_000, payload},
+		"headers":              {0, 64 << 10, properties},
+	} {
+		t.Run(name, func(t *testing.T) {
+			_, h := single(t, natstest.Options{})
+			h.create(func(s *jetstream.StreamConfig) { s.MaxBytes = c.streamBytes })
+			h.export().publish(upward, c.event(c.limit-margin), c.event(c.limit))
+			h.awaitExported(h.own(upward), 2)
+			var aside []bool
+			for _, m := range h.consume() {
+				aside = append(aside, m.Header.Get(HeaderSetAside) != "")
+			}
+			same(t, "which are set aside", aside, []bool{false, true})
+		})
+	}
+}
+
+func TestABatchHasUpTo1000MessagesThoughTheServerTakesMore(t *testing.T) {
+	const events = 5000
+	_, h := single(t, natstest.Options{MaxBatch: 2 * events})
+	h.publish(upward, numbered(0, events)...)
+	h.export().awaitExported(h.own(upward), events)
+	most := 0
+	for _, m := range h.consume() {
+		place, err := strconv.Atoi(m.Header.Get(headerBatchSequence))
+		check(t, err)
+		most = max(most, place)
+	}
+	same(t, "the largest batch, with its checkpoint", most+1, 1000)
 }

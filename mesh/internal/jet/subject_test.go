@@ -40,7 +40,7 @@ func TestSubjectsAreWrittenAsDocumented(t *testing.T) {
 func checkSubject(t *testing.T, name string) (hashed bool) {
 	t.Helper()
 	subject := Subject(name)
-	if !server.IsValidPublishSubject(subject) || len(subject) > maxSubjectBytes {
+	if !server.IsValidPublishSubject(subject) || len(subject) > 2048 {
 		t.Fatalf("%q gives %q, which cannot be published to", name, subject)
 	}
 	back, err := Topic(subject)
@@ -114,4 +114,12 @@ func FuzzSubject(f *testing.F) {
 		check(t, err)
 		same(t, "the token's name", name, text)
 	})
+}
+
+func TestASubjectIsWholeUpTo2048Bytes(t *testing.T) {
+	for size, hashed := range map[int]bool{2048: false, 2049: true, 8192: true} {
+		name := "first/" + strings.Repeat("x", size-len("first/"))
+		same(t, "it ends in a hash", checkSubject(t, name), hashed)
+		same(t, "it keeps its first level before that", strings.HasPrefix(Subject(name), "first.%%"), hashed)
+	}
 }
