@@ -137,3 +137,12 @@ func TestTasmotaGetsOneBacklogThatPinsTheKeyInBothSlots(t *testing.T) {
 		equal(t, want, slices.Contains(commands, want), true)
 	}
 }
+
+func TestPasswordIsTakenUpTo1024Bytes(t *testing.T) {
+	longest := strings.Repeat("ü", 512)
+	equal(t, "the longest is rendered", strings.Contains(render(t, "mosquitto", withPassword(t, longest)), longest), true)
+	for _, password := range []string{longest + "x", strings.Repeat(longest, 1000)} {
+		err := Check("mosquitto", withPassword(t, password))
+		equal(t, "a longer one is refused", err != nil && strings.Contains(err.Error(), "longer than 1024 bytes"), true)
+	}
+}

@@ -40,7 +40,7 @@ func openAuthority(t testing.TB, dir string, hosts ...string) *Authority {
 
 // manyHosts makes a certificate several records long.
 func manyHosts() []string {
-	hosts := make([]string, maxHosts)
+	hosts := make([]string, 64)
 	for i := range hosts {
 		hosts[i] = fmt.Sprintf("gateway-%d.branches.example.net", i)
 	}

@@ -1,11 +1,13 @@
 package auth
 
 import (
+	"crypto/rsa"
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
 	"fmt"
 	"math"
+	"math/big"
 	"runtime"
 	"slices"
 	"strings"
@@ -32,7 +34,7 @@ func TestSignedTokenWorksUpToItsSize(t *testing.T) {
 		must(t, err)
 		return text
 	}
-	room := (maxTokenBytes - 1 - len(padded(0))) * 3 / 4 // for base64
+	room := (4096 - 1 - len(padded(0))) * 3 / 4 // for base64
 	r.accepts(password("r1", padded(room)))
 	r.refuses(password("r1", padded(room+6)), ErrWrongPassword)
 	r.refuses(password("r1", padded(60_000)), ErrWrongPassword)
@@ -53,8 +55,8 @@ func TestChainWorksUpToItsLength(t *testing.T) {
 		slices.Reverse(signers)
 		return chain(signers[:length]...)
 	}
-	r.accepts(chainOf(maxChainLength))
-	r.refuses(chainOf(maxChainLength+1), ErrWrongCertificate)
+	r.accepts(chainOf(8))
+	r.refuses(chainOf(9), ErrWrongCertificate)
 	r.refuses(chainOf(200), ErrWrongCertificate)
 }
 
@@ -68,6 +70,7 @@ func TestIssuerIsTakenUpToItsSize(t *testing.T) {
 		return r.registry.AddIssuer(registry.Issuer{Name: name, Certificates: slices.Repeat([][]byte{root}, bytes/len(root))})
 	}
 	must(t, add("largest", limitBytes))
+	wantError(t, add("a-little-larger", limitBytes+len(root)), registry.ErrInvalid)
 	wantError(t, add("larger", 100*limitBytes), registry.ErrInvalid)
 }
 
@@ -107,6 +110,7 @@ func BenchmarkLimits(b *testing.B) {
 	if testkit.RanCapped(b, 130) {
 		return
 	}
+	const limit = 200_000
 	for b.Loop() {
 		p, hashes := newPasswords(), 0
 		p.matches = func(string, []byte) (bool, error) {
@@ -122,10 +126,10 @@ func BenchmarkLimits(b *testing.B) {
 			}
 			return hashes
 		}
-		if first, again := logIn(maxRemembered), logIn(maxRemembered); first != maxRemembered || again != 0 {
+		if first, again := logIn(limit), logIn(limit); first != limit || again != 0 {
 			b.Errorf("at the limit, %d were hashed, and then %d again", first, again)
 		}
-		if logIn(5 * maxRemembered); len(p.verdicts) != maxRemembered {
+		if logIn(5 * limit); len(p.verdicts) != limit {
 			b.Errorf("far above the limit, %d are remembered", len(p.verdicts))
 		}
 		var stats runtime.MemStats
@@ -133,5 +137,26 @@ func BenchmarkLimits(b *testing.B) {
 		runtime.ReadMemStats(&stats)
 		b.ReportMetric(float64(stats.HeapAlloc)/1e6, "heap-MB")
 		runtime.KeepAlive(p)
+	}
+}
+
+func TestCertificateRequestIsTakenUpTo16KiB(t *testing.T) {
+	if testkit.RanCapped(t, 60) {
+		return
+	}
+	r, csr := newRig(t, "hub"), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE REQUEST", Bytes: request(t, newKey(t))})
+	r.add("r1", Proof{})
+	for size, want := range map[int]error{16 << 10: nil, 16<<10 + 1: registry.ErrInvalid, 16 << 20: registry.ErrInvalid} {
+		padded := slices.Concat(csr, slices.Repeat([]byte{'\n'}, size-len(csr)))
+		_, err := r.AddCredential(t.Context(), nameOf("r1"), Proof{Kind: ProofCertificate, CSR: padded})
+		wantError(t, err, want)
+	}
+}
+
+// A real key of 8,192 bits takes minutes to make, so these are only numbers of the right length.
+func TestRSAKeyIsTakenFrom2048To8192Bits(t *testing.T) {
+	for bits, taken := range map[uint]bool{512: false, 2047: false, 2048: true, 8192: true, 8193: false, 100_000: false} {
+		err := checkKey(&rsa.PublicKey{N: new(big.Int).Lsh(big.NewInt(1), bits-1), E: 65537})
+		testkit.Equal(t, fmt.Sprint("a key of ", bits, " bits is taken"), err == nil, taken)
 	}
 }

@@ -170,7 +170,7 @@ func TestOnlySoManyGuessesWaitOnOneCredential(t *testing.T) {
 		hashes := r.slowHashes()
 		var guessing sync.WaitGroup
 		var busy atomic.Int64
-		for i := range 250 * maxGuesses {
+		for i := range 1000 {
 			guessing.Go(func() {
 				if errors.Is(r.try(password("r1", fmt.Sprint("guess-", i)), time.Hour), ErrBusy) {
 					busy.Add(1)
@@ -178,7 +178,7 @@ func TestOnlySoManyGuessesWaitOnOneCredential(t *testing.T) {
 			})
 		}
 		guessing.Wait()
-		if hashes.Load() != maxGuesses || busy.Load() != 249*maxGuesses {
+		if hashes.Load() != 4 || busy.Load() != 996 {
 			t.Errorf("%d guesses were hashed, and %d refused", hashes.Load(), busy.Load())
 		}
 		must(t, r.try(password("r1", "chosen"), time.Second))
@@ -229,7 +229,7 @@ func TestRememberedPasswordDoesNotSpeedUpGuessing(t *testing.T) {
 }
 
 func TestHashesThatRunAtOnceFitInTheirMemory(t *testing.T) {
-	for kib, want := range map[int]int64{argonKiB: 2, 47104: 1, maxArgonKiB: 1, 8: maxHashers} {
+	for kib, want := range map[int]int64{19 << 10: 2, 19<<10 + 1: 1, 47104: 1, 64 << 10: 1, 8: 4} {
 		inBubble(t, func(t *testing.T, r *rig) {
 			hash := fmt.Sprintf("$argon2id$v=19$m=%d,t=1,p=1$c2FsdHNhbHQ$%s", kib, strings.Repeat("A", 43))
 			_, err := r.AddDevices(t.Context(), nil, fleet(8, Proof{Kind: ProofHash, Hash: hash}))
@@ -284,7 +284,7 @@ func TestHasherLeavesACoreAndBoundsEachQueue(t *testing.T) {
 			}
 		}
 		got := [...]int{fill("a", true) - h.maxWorkers, fill("a", false), fill("b", true)}
-		if want := [...]int{maxDoubtfulJobs, maxFreshJobs, maxDoubtfulJobs}; got != want {
+		if want := [...]int{1000, 10_000, 1000}; got != want {
 			t.Errorf("the queues took %v, want %v", got, want)
 		}
 		if n := int(running.Load()); n < 1 || n > max(runtime.GOMAXPROCS(0)-1, 1) {

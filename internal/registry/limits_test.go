@@ -75,7 +75,7 @@ func BenchmarkLimits(b *testing.B) {
 	}
 	large := func(b *testing.B) *testNode {
 		n := newNode(b, "large")
-		for _, name := range numbered("site-", 2*MaxNodes) {
+		for _, name := range numbered("site-", 2*10_000) {
 			n.add(name, Site)
 		}
 		return n
@@ -83,18 +83,18 @@ func BenchmarkLimits(b *testing.B) {
 	try("nodes", 350, func(b *testing.B) {
 		n := newNode(b, "learner")
 		n.learn(b, 32, "at most 10000 nodes", large(b).join(n, Peer))
-		wantCount(b, "other nodes", len(n.graph().nodes)-1, MaxNodes)
+		wantCount(b, "other nodes", len(n.graph().nodes)-1, 10_000)
 		n.add("its-own", Site)
 	})
 	try("nodes-under-a-site", 350, func(b *testing.B) {
 		n := newNode(b, "learner")
 		n.learn(b, 16, "at most 5000 nodes", large(b).join(n, Site))
-		wantCount(b, "other nodes", len(n.graph().nodes)-1, maxNodesPerSite)
+		wantCount(b, "other nodes", len(n.graph().nodes)-1, 5000)
 	})
 	try("invitations", 70, func(b *testing.B) {
 		n := newNode(b, "hub")
-		for i, name := range numbered("site-", 2*MaxNodes) {
-			if _, err := n.Invite(name, Site); i < MaxNodes {
+		for i, name := range numbered("site-", 2*10_000) {
+			if _, err := n.Invite(name, Site); i < 10_000 {
 				must(b, err)
 			} else {
 				wantRefusal(b, err, ErrInvalid, "10000 invitations are unused")
@@ -105,23 +105,23 @@ func BenchmarkLimits(b *testing.B) {
 	})
 	try("sites", 750, func(b *testing.B) {
 		n := newNode(b, "hub")
-		for _, name := range numbered("site-", maxEdges) {
+		for _, name := range numbered("site-", 40_000) {
 			n.add(name, Site)
 		}
-		for range maxEdges {
+		for range 40_000 {
 			wantRefusal(b, newNode(b, "late").dial(n, Site, n.invite("late", Site)), ErrInvalid, "has had 40000 sites")
 		}
 	})
 	try("links", 1300, func(b *testing.B) {
 		n := newNode(b, "learner")
-		hubs := n.hubsThatShare(16, Peer, 2*maxEdges/16)
+		hubs := n.hubsThatShare(16, Peer, 2*40_000/16)
 		n.learn(b, 90, "40000 edges", hubs...)
-		wantCount(b, "edges", len(n.graph().edges), maxEdges)
+		wantCount(b, "edges", len(n.graph().edges), 40_000)
 	})
 	try("links-under-a-site", 700, func(b *testing.B) {
 		n := newNode(b, "learner")
 		large := n.add("large", Site)
-		hubs := large.hubsThatShare(10, Site, 2*maxEdgesPerSite/10)
+		hubs := large.hubsThatShare(10, Site, 2*20_000/10)
 		err := large.tellInPages(n)
 		// The site passes on more than it would take itself.
 		for _, hub := range hubs {
@@ -130,6 +130,6 @@ func BenchmarkLimits(b *testing.B) {
 			}
 		}
 		wantRefusal(b, err, ErrInvalid, "20000 edges")
-		wantCount(b, "edges", len(n.graph().edges), maxEdgesPerSite)
+		wantCount(b, "edges", len(n.graph().edges), 20_000)
 	})
 }

@@ -196,14 +196,14 @@ func TestOneSiteCannotUseUpTheStreams(t *testing.T) {
 	hub := newNode(t, "hub")
 	greedy, other := hub.add("greedy", Site), hub.add("other", Site)
 	var records [][]byte
-	for i := range 4 * maxStreamsPerSite {
+	for i := range 1000 {
 		records = append(records, forgeStream(greedy.key, greedy.key.ID, fmt.Sprint("s", i), 1))
 	}
 	wantRefusal(t, hub.Merge(greedy.key.ID, records), ErrInvalid, "one site may add 250")
 	wantRefusal(t, hub.Merge(greedy.key.ID, records), ErrInvalid, "one site may add 250")
 	other.addStream("alarms", "alarm/#")
 	must(t, other.tell(hub))
-	if got := len(hub.Topology().Streams()); got != maxStreamsPerSite+3 {
+	if got := len(hub.Topology().Streams()); got != 250+3 {
 		t.Errorf("the hub knows %d streams", got)
 	}
 }

@@ -347,3 +347,11 @@ func TestLimiterIsBoundedAndCountsAnIPv6NetworkAsOne(t *testing.T) {
 		}
 	}
 }
+
+func TestRequestIsTakenUpTo16KiB(t *testing.T) {
+	r := newRig(t)
+	csr, code := r.request("r1", p256), r.add("", "r1")
+	for size, status := range map[int]int{16 << 10: http.StatusOK, 16<<10 + 1: http.StatusRequestEntityTooLarge, 128 << 10: http.StatusRequestEntityTooLarge} {
+		r.wants(status, call{operation: "simpleenroll", body: csr + strings.Repeat("\n", size-len(csr)), user: "r1", code: code})
+	}
+}
