@@ -77,7 +77,7 @@ func (c *conn) serve() {
 	}
 	c.idle = time.AfterFunc(idleTimeout, func() { c.stop(errIdle) })
 	defer c.idle.Stop()
-	tasks := make(chan task, maxUnanswered)
+	tasks := make(chan task, maxUnanswered-2) // one more is being answered, and the reader holds another
 	var answering sync.WaitGroup
 	answering.Go(func() { c.answer(tasks) })
 	c.cancel(c.read(tasks))

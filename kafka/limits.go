@@ -21,9 +21,8 @@ const (
 	// A batch may unpack to leastBatchBytes, or to the largest record and the margin.
 	leastBatchBytes  = 16 << 20
 	batchMarginBytes = 64 << 10
-	// A connection may have 16 Produce requests that wait for their sync: maxUnanswered in
-	// its queue, one that is being answered, and one that its reader has yet to queue.
-	maxUnanswered = 16 - 2
+	// maxUnanswered is how many Produce requests of a connection may wait for their sync.
+	maxUnanswered = 16
 	// maxUnansweredParts bounds their topics and partitions, each of which takes far more memory than it did to send.
 	maxUnansweredParts     = 2048
 	maxOffsetMetadataBytes = 4096

@@ -279,7 +279,7 @@ func TestOldLossesDoNotCrowdOutANewOne(t *testing.T) {
 	}
 	s.wanted.lost.add(foreignLane(500), []loss{{Range{8, 9}, s.Now(), 0}})
 	lost, _ := s.Losses()
-	if asked := slices.Concat(slices.Collect(maps.Values(lost))...); len(asked) != maxOldLosses+1 || !slices.Contains(asked, Range{8, 9}) {
+	if asked := slices.Concat(slices.Collect(maps.Values(lost))...); len(asked) != 64+1 || !slices.Contains(asked, Range{8, 9}) {
 		t.Fatalf("these are asked for: %v", asked)
 	}
 }

@@ -21,8 +21,8 @@ func BenchmarkLimits(b *testing.B) {
 			s.activities.of("default", name).publish(1, now)
 			return s.Activity("default", name, now).Events == 1
 		}
-		for device := range 3 * maxActivities {
-			if publish(device) != (device < maxActivities) {
+		for device := range 3 * 1_048_576 {
+			if publish(device) != (device < 1_048_576) {
 				b.Fatalf("device %d is on the wrong side of the limit", device)
 			}
 		}
