@@ -188,6 +188,7 @@ func (g *Group) release(t *track, i int, page store.Page) {
 	d := &t.delays
 	rest, stays, stop := d.spans[i], span{from: noPos, soonest: lastMoment}, page.Next
 	for _, b := range page.Blocks {
+		limit := g.idleLimit(blockSlack)
 		for m := range g.selection.each(b, rest.from, stop) {
 			due, isDelayed := g.dueOf(m)
 			if !isDelayed || !due.after(d.cut) {
@@ -195,7 +196,7 @@ func (g *Group) release(t *track, i int, page store.Page) {
 			} else if due.after(d.next) {
 				stays.from = min(stays.from, m.Pos)
 				stays.add(span{m.Pos, m.Pos + 1, 1, due})
-			} else if t.idle >= g.window()+blockSlack {
+			} else if t.idle >= limit {
 				stop = m.Pos
 				break
 			} else {

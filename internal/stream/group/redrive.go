@@ -62,13 +62,14 @@ func (g *Group) readLetters() (bool, error) {
 	defer g.unlock(now)
 	g.changed, l.blocked = true, nil
 	for _, b := range page.Blocks {
+		limit := g.idleLimit(0)
 		for l.cursor = max(l.cursor, b.Pos); l.cursor < min(b.End(), l.until); l.cursor++ {
 			d, ours := g.original(stream.At(b, l.cursor))
 			if !ours {
 				continue
 			}
 			t := g.trackOf(d.Partition)
-			if t.idle >= g.window() {
+			if t.idle >= limit {
 				l.blocked = t
 				return true, nil
 			}

@@ -189,8 +189,9 @@ func (g *Group) readBlock(t *track, b *store.Block, stop store.Pos) store.Pos {
 	g.service.blocks.add(b)
 	now := g.lock()
 	defer g.unlock(now)
+	limit := g.idleLimit(blockSlack)
 	for m := range g.selection.each(b, t.cursor, stop) {
-		if t.idle >= g.window()+blockSlack {
+		if t.idle >= limit {
 			return m.Pos
 		}
 		t.cursor, t.ahead = m.Pos+1, t.ahead-min(t.ahead, 1)

@@ -12,14 +12,27 @@ const (
 // hasRoom reports whether a track may have more entries. Those of all groups get half of the
 // budget for state, which the tenants share. Past that a track keeps just enough to go on.
 func (g *Group) hasRoom(t *track) bool {
-	s := g.service
 	if t.idle == 0 {
 		return true
-	} else if t.idle > g.window()*3/4 || s.store.StateRoom() <= stateMargin {
+	} else if t.idle > g.window()*3/4 || g.service.store.StateRoom() <= stateMargin {
 		return false
 	}
+	return t.idle < minReadAhead || g.withinBudget()
+}
+
+func (g *Group) withinBudget() bool {
+	s := g.service
 	budget := min(s.store.MaxStateBytes()/2, maxEntriesBytes)
-	return t.idle < minReadAhead || s.streams.Fits(&s.ledger, g.def.Tenant, entryBytes, budget-s.chargedBytes.Load(), budget)
+	return s.streams.Fits(&s.ledger, g.def.Tenant, entryBytes, budget-s.chargedBytes.Load(), budget)
+}
+
+// idleLimit returns how many idle entries a track may reach with the next block. A block can have thousands
+// of events, so past the budget it is taken in parts. It is called with the group locked.
+func (g *Group) idleLimit(slack int) int {
+	if g.charge(len(g.entries)); g.withinBudget() {
+		return g.window() + slack
+	}
+	return minTrackWindow
 }
 
 // charge notes how many entries the group has now. It is called with the group locked.
