@@ -51,7 +51,8 @@ func newLetters(m *model, g client.Group) *lettersScreen {
 func (s *lettersScreen) title() string { return "Dead letters of " + groupName(s.group) }
 
 func (s *lettersScreen) load() request {
-	c, before, next, settled := s.m.in(s.group.Tenant, ""), s.group, s.next, s.complete || len(s.all) >= maxLetters
+	c, before, next, room := s.m.in(s.group.Tenant, ""), s.group, s.next, maxLetters-len(s.all)
+	settled := s.complete || room <= 0
 	return func(ctx context.Context) (outcome, error) {
 		g, err := c.Group(ctx, before.Name)
 		added := g.Totals.DeadLettered - before.Totals.DeadLettered
@@ -59,9 +60,9 @@ func (s *lettersScreen) load() request {
 		if err != nil || settled && added == 0 && !redriven {
 			return func() {}, err
 		} else if redriven || settled {
-			next = ""
+			next, room = "", maxLetters
 		}
-		page, err := c.DeadLetters(ctx, g.Name, client.Page{Limit: maxPageItems, Cursor: next})
+		page, err := c.DeadLetters(ctx, g.Name, client.Page{Limit: min(room, maxPageItems), Cursor: next})
 		return func() {
 			if next == "" {
 				s.all = nil
