@@ -3,6 +3,7 @@ package inventory
 import (
 	"fmt"
 	"math/rand/v2"
+	"io"
 	"strings"
 	"testing"
 
@@ -215,7 +216,7 @@ func TestProblemsAreCountedPastTheFirstHundred(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got := inv.Problems(); inv.ProblemCount != 250 || len(got) != maxProblems || got[0].Line != 2 || got[99].Line != 101 {
+	if got := inv.Problems(); inv.ProblemCount != 250 || len(got) != 100 || got[0].Line != 2 || got[99].Line != 101 {
 		t.Errorf("%d problems:\n%s", inv.ProblemCount, describeProblems(inv))
 	}
 }
@@ -228,8 +229,8 @@ func TestInputPastALimitIsRefused(t *testing.T) {
 	if testkit.RanCapped(t, 450) {
 		return
 	}
-	contains(t, refusal(t, csv("name\n"+numbered("r%d\n", 10*maxDevices))), "line 100002", "limit of 100000")
-	for _, commas := range []int{maxColumns, 2000 * maxColumns} {
+	contains(t, refusal(t, csv("name\n"+numbered("r%d\n", 1_000_000))), "line 100002", "limit of 100000")
+	for _, commas := range []int{16_384, 2000 * 16_384} {
 		contains(t, refusal(t, csv("name\nr1"+strings.Repeat(",", commas))), "line 2", "limit of 16384")
 	}
 	contains(t, refusal(t, Options{Table: File{"input", endless{}}}), "limit of 64 MiB")
@@ -239,12 +240,30 @@ func TestInputAtALimitIsTaken(t *testing.T) {
 	if testkit.RanCapped(t, 450) {
 		return
 	}
-	accepted(t, csv("name\nr1"+strings.Repeat(",", maxColumns-1)))
+	accepted(t, csv("name\nr1"+strings.Repeat(",", 16_383)))
 	rules := func(count int) Options {
 		return mosquitto("r1:"+pbkdf2Hash, "user r1\n"+strings.Repeat("topic a\n", count))
 	}
-	accepted(t, rules(maxRules))
-	contains(t, refusal(t, rules(5*maxRules)), "line 1000002", "limit of 1000000")
+	accepted(t, rules(1_000_000))
+	contains(t, refusal(t, rules(5_000_000)), "line 1000002", "limit of 1000000")
+}
+
+func TestAFileMayHave64MiB(t *testing.T) {
+	if testkit.RanCapped(t, 600) {
+		return
+	}
+	const start = "name,notes\nr1,"
+	most := start + strings.Repeat("x", 64<<20-len(start))
+	hasDevices(t, accepted(t, csv(most)), "r1")
+	contains(t, refusal(t, Options{Table: File{"input", io.MultiReader(strings.NewReader(most), strings.NewReader("x"))}}), "limit of 64 MiB")
+}
+
+func TestUpTo50RowsAboveTheHeaderAreSkipped(t *testing.T) {
+	below := func(titles int) Options { return csv(numbered("Report part %d\n", titles) + "name,password\nr1,secret\n") }
+	hasDevices(t, accepted(t, below(50)), "r1 password<secret>")
+	for _, titles := range []int{51, 10_000} {
+		contains(t, refusal(t, below(titles)), "first 50 rows")
+	}
 }
 
 func BenchmarkRead(b *testing.B) {

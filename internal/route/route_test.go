@@ -127,6 +127,41 @@ func TestConditionsReadPropertiesAndJSON(t *testing.T) {
 	}
 }
 
+func TestRulesAreTakenUpToEachLimitAndRefusedAbove(t *testing.T) {
+	text := func(n int) string { return strings.Repeat("x", n) }
+	for _, c := range []struct {
+		most, far int
+		refusal   string
+		set       func(r *Rule, n int)
+	}{
+		{1024, 1 << 20, "!1024", func(r *Rule, n int) { r.Filter = text(n) }},
+		{1024, 1 << 20, "!1024", func(r *Rule, n int) { r.To = text(n) }},
+		{1024, 1 << 20, "!1024", func(r *Rule, n int) { r.When = "topic == '" + text(n-len("topic == ''")) + "'" }},
+		// The name, the operator and the list are terms too.
+		{128, 500, "!limit of 128", func(r *Rule, n int) { r.When = "json in [1" + strings.Repeat(",1", n-4) + "]" }},
+		// Every pattern has a step to fail and one to match.
+		{256, 1000, "!256 steps", func(r *Rule, n int) { r.When = fmt.Sprintf("topic matches 'a{%d}'", n-2) }},
+	} {
+		for n, want := range map[int]string{c.most: "true", c.most + 1: c.refusal, c.far: c.refusal} {
+			r := Rule{Filter: "a", To: "b", Action: Copy}
+			c.set(&r, n)
+			p, err := Compile(r)
+			outcome(t, fmt.Sprint(n, " of ", c.most), want, p != nil, err)
+		}
+	}
+}
+
+func TestAnExpressionReads64KiBOfPayloadOrOfProperties(t *testing.T) {
+	for size, want := range map[int]string{64 << 10: "true", 64<<10 + 1: "!at most 65536", 1 << 20: "!at most 65536"} {
+		withPayload, withProperties := input(strings.Repeat("x", size)), input("")
+		withProperties.Properties = make([]byte, size)
+		for when, in := range map[string]*Input{"payload != ''": withPayload, "properties.kind != ''": withProperties} {
+			got, err := compiled(t, Rule{Filter: "#", Stream: "s", Action: Copy, When: when}).Takes(in)
+			outcome(t, fmt.Sprint(when, " of ", size), want, got, err)
+		}
+	}
+}
+
 func TestAllConditionsShareTheWorkForOneEvent(t *testing.T) {
 	if testkit.RanCapped(t, 30) {
 		return
@@ -170,6 +205,10 @@ func TestValuesAreFiniteNumbers(t *testing.T) {
 		{"json.a", `{"a": true}`, "!not a number"},
 		{"", "", "!not a number"},
 		{"", strings.Repeat("0", 500) + "1", "!not a number"},
+		{"", "1e250", "1e+250"},
+		{"", "-1e250", "-1e+250"},
+		{"", "1.001e250", "!not between"},
+		{"", "-1e308", "!not between"},
 		{"", "NaN", "!not between"},
 		{"json / 0", "1", "!not between"},
 	} {

@@ -61,8 +61,8 @@ func TestAChangeIsOnDiskWhenRecordReturns(t *testing.T) {
 	equal(t, "the note", entries[0].Note, note)
 }
 
-func TestChangesOnAFullDiskSurviveARestartInOrder(t *testing.T) {
-	s := newDiskSite(t)
+// fillLog cuts the site off, and leaves no room for another event.
+func (s *diskSite) fillLog() {
 	s.cut(1)
 	random, who := rand.NewChaCha8([32]byte{}), s.directory.Operator("", false)
 	for size := 1 << 20; size >= 16; {
@@ -72,9 +72,14 @@ func TestChangesOnAFullDiskSurviveARestartInOrder(t *testing.T) {
 		if err = errors.Join(err, s.Add(&b, who, &e), s.Submit(&b, nil, nil)); errors.Is(err, store.ErrFull) {
 			size /= 4
 		} else {
-			check(t, err)
+			check(s.t, err)
 		}
 	}
+}
+
+func TestChangesOnAFullDiskSurviveARestartInOrder(t *testing.T) {
+	s, random := newDiskSite(t), rand.NewChaCha8([32]byte{1})
+	s.fillLog()
 	const changes = 40
 	detail := make([]byte, maxChangeDetailBytes/2)
 	for n := range changes {
@@ -97,6 +102,42 @@ func TestChangesOnAFullDiskSurviveARestartInOrder(t *testing.T) {
 	equal(t, "some are left", len(entries) > 0, true)
 	for i, e := range entries {
 		equal(t, "change", e.Object, fmt.Sprint(changes-len(entries)+i))
+	}
+}
+
+func TestUpTo256KiBOfChangesWaitOnAFullDiskAndTheRestAreCounted(t *testing.T) {
+	s := newDiskSite(t)
+	s.fillLog()
+	const entryBytes, limit, far = 4096, 256 << 10 / 4096, 5000
+	e := newEntry(Note{Action: "device.add", Detail: "x"}, 1)
+	e.Detail = strings.Repeat("x", 1+entryBytes-len(e.payload()))
+	for n := 1; n <= far; {
+		if err := s.submitChange(e); err == nil && n == 1 {
+			continue // there was room for that much after all
+		} else if !errors.Is(err, store.ErrFull) {
+			t.Fatalf("change %d: %v", n, err)
+		}
+		s.changes.mu.Lock()
+		waiting, counted := len(s.changes.waiting), 0
+		if last := s.changes.last; last != nil {
+			counted = accountedFor([]entry{*last})
+		}
+		s.changes.mu.Unlock()
+		equal(t, "waiting and counted", [...]int{waiting, counted}, [...]int{min(n, limit), max(n-limit, 0)})
+		n++
+	}
+}
+
+func TestABurstOf200RefusalsIsWrittenOfWhich20FromOneAddress(t *testing.T) {
+	st := newNode(t, "hub").store
+	for format, limit := range map[string]int{"192.0.2.1:%d": 20, "[2001:db8::%x]:1": 20, "[2001:db8:0:%x::1]:1": 200} {
+		s, written := new(Service), 0 // with nothing that ticks
+		s.refusals.init(st)
+		for n := 1; n <= 10_000; n++ {
+			s.RecordRefusal(Note{Address: fmt.Sprintf(format, n), Actor: fmt.Sprint("guess", n)})
+			written, s.refusals.ready = written+len(s.refusals.ready), nil
+			equal(t, "written from "+format, written, min(n, limit))
+		}
 	}
 }
 

@@ -101,7 +101,7 @@ func TestALoopThatTwoNodesMadeApartEnds(t *testing.T) {
 		check(t, site.publish(event("x", "")))
 		site.await(func() bool { return site.RouteStats(ping).Looped == 1 })
 	})
-	equal(t, "rounds", strings.Count(site.listed(blocks), "events:y"), maxHops)
+	equal(t, "rounds", strings.Count(site.listed(blocks), "events:y"), 4)
 }
 
 func TestAResendTakesItsCopiesWithIt(t *testing.T) {
