@@ -60,7 +60,7 @@ func TestRequestsAreTakenUpToTheirSizeAndRefusedAbove(t *testing.T) {
 }
 
 func TestImportMayHave64MiB(t *testing.T) {
-	if testkit.RanCapped(t, 700) {
+	if testkit.HasRaceDetector() || testkit.RanCapped(t, 700) { // the detector makes so many bytes very slow
 		return
 	}
 	withNode(t, func(t *testing.T, r *rig) {

@@ -2,8 +2,8 @@ package inventory
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"io"
+	"math/rand/v2"
 	"strings"
 	"testing"
 
@@ -249,7 +249,7 @@ func TestInputAtALimitIsTaken(t *testing.T) {
 }
 
 func TestAFileMayHave64MiB(t *testing.T) {
-	if testkit.RanCapped(t, 600) {
+	if testkit.HasRaceDetector() || testkit.RanCapped(t, 600) { // the detector makes so many bytes very slow
 		return
 	}
 	const start = "name,notes\nr1,"
@@ -259,7 +259,9 @@ func TestAFileMayHave64MiB(t *testing.T) {
 }
 
 func TestUpTo50RowsAboveTheHeaderAreSkipped(t *testing.T) {
-	below := func(titles int) Options { return csv(numbered("Report part %d\n", titles) + "name,password\nr1,secret\n") }
+	below := func(titles int) Options {
+		return csv(numbered("Report part %d\n", titles) + "name,password\nr1,secret\n")
+	}
 	hasDevices(t, accepted(t, below(50)), "r1 password<secret>")
 	for _, titles := range []int{51, 10_000} {
 		contains(t, refusal(t, below(titles)), "first 50 rows")
