@@ -181,6 +181,29 @@ func TestWhatAClientLeavesBehindGoesInOrderAtItsPace(t *testing.T) {
 	}
 }
 
+func TestNextConnectionIsNotReadWhile256LeftPublishesWait(t *testing.T) {
+	t.Parallel()
+	for left, isRead := range map[int]bool{255: true, 256: false} {
+		t.Run(fmt.Sprint(left), func(t *testing.T) {
+			scenario(t, func(t *testing.T, r *rig) {
+				login := r.limited("router", registry.Quota{Rate: 1})
+				leave := func(id string, publishes int) {
+					c := r.connect(id, login)
+					c.pour(&packets.Publish{Topic: "a"}, publishes)
+					c.drop()
+					synctest.Wait()
+				}
+				leave("a", 1+200) // the first is within the quota
+				leave("b", left-200)
+				held := r.parked.Used()
+				r.connect("c", login).pour(&packets.Publish{Topic: "a"}, 10)
+				taken := (r.parked.Used() - held) / (held / int64(left))
+				equal(t, "read past its first publish", taken > 1, isRead)
+			})
+		})
+	}
+}
+
 func TestWillsAreNoWayRoundAQuota(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		login := r.limited("router", registry.Quota{Rate: 2})

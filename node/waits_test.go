@@ -78,6 +78,18 @@ func TestPublishWaits3SecondsInLineAndThen10ForItsRateQuota(t *testing.T) {
 	})
 }
 
+func TestPublishMayHave10SecondsOfItsBandwidth(t *testing.T) {
+	withNode(t, func(t *testing.T, r *rig) {
+		r.must("PATCH /v1/tenants/default", `{"quota": {"max_bandwidth": 10000}}`)
+		for _, c := range []struct {
+			bytes   int
+			outcome string
+		}{{100_001, "too_large"}, {1 << 20, "too_large"}, {100_000, "ok"}} {
+			testkit.Equal(t, "the outcome", r.send("POST /v1/publish?topic=a", noise(c.bytes-len("a"))).outcome(), c.outcome)
+		}
+	})
+}
+
 func TestPublishWaits3SecondsForItsDiskQuota(t *testing.T) {
 	withNode(t, func(t *testing.T, r *rig) {
 		const publish = "POST /v1/publish?topic=a"
