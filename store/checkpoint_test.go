@@ -11,7 +11,7 @@ import (
 )
 
 // The values share one buffer, so only a copy of the whole would need memory.
-func TestCheckpointAndSnapshotDoNotCopyTheStateInMemory(t *testing.T) {
+func TestCheckpointSnapshotAndCheckDoNotCopyTheStateInMemory(t *testing.T) {
 	if testkit.RanCapped(t, 40) {
 		return
 	}
@@ -35,6 +35,10 @@ func TestCheckpointAndSnapshotDoNotCopyTheStateInMemory(t *testing.T) {
 	testkit.Equal(t, "the size of the snapshot", copied, snap.Bytes())
 	testkit.Equal(t, "it has the checkpoint", copied > info.Size(), true)
 	check(t, snap.Close())
+
+	found, err := s.Check(t.Context())
+	check(t, err)
+	testkit.Equal(t, "damaged files", len(found.DamagedFiles), 0)
 }
 
 func TestCheckpointThatCannotBeReadIsNotTakenForDamaged(t *testing.T) {

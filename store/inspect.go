@@ -60,10 +60,20 @@ func (s *Store) Check(ctx context.Context) (found Soundness, err error) {
 	return found, nil
 }
 
+// isSealed does not hold the file in memory, since a checkpoint is as large as the state.
 func isSealed(path string) (bool, error) {
-	data, err := os.ReadFile(path)
-	_, sealErr := wire.Unseal(data)
-	return sealErr == nil, err
+	f, err := os.Open(path)
+	if err != nil {
+		return false, err
+	}
+	info, err := f.Stat()
+	if err == nil {
+		_, err = wire.UnsealFile(f, info.Size())
+	}
+	if errors.Is(err, wire.ErrChecksum) {
+		return false, f.Close()
+	}
+	return err == nil, errors.Join(err, f.Close())
 }
 
 // Inspection is a store that no node has open, as the next start would find it.

@@ -19,11 +19,11 @@ import (
 
 type diagnosis struct {
 	client.Diagnosis
-	t *testing.T
+	t testing.TB
 }
 
 // doctor has the node's own settings. It requires a fix for every finding that needs one, and an exit status to match.
-func (n *node) doctor(t *testing.T, flags ...string) diagnosis {
+func (n *node) doctor(t testing.TB, flags ...string) diagnosis {
 	t.Helper()
 	p := n.weir(slices.Concat([]string{"doctor", "--json", "--mqtt-tls", n.MQTTTLS, "--mesh", n.Mesh, "--api", n.API}, n.flags, flags)...).start()
 	status, want := p.exitCode(), 0

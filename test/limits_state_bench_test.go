@@ -61,6 +61,7 @@ func BenchmarkLimitOfState(b *testing.B) {
 		values := fillHalfOfState(b, "retained values", n.connectedRaw(n.anonymous(), "").retain)
 		wills := fillHalfOfState(b, "wills", n.leaveWill)
 		equal(b, "they fit together", (values+wills)*stateValueBytes <= stateCeilingBytes, true)
+		n.doctor(b).finds("log", "ok", "intact")
 		judge()
 		n.kill()
 		n.serve()
